@@ -15,9 +15,9 @@ from tiercheck.runner.cluster_requests import ClusterKind
 from tiercheck.runner.clusters.lease import borrowed
 from tiercheck.runner.judging.properties import scenario_runner_of
 from tiercheck.runner.options import TARGET_FLAGS, RunOptions, add_flags
-from tiercheck.runner.planning.applicability import for_scenarios, needs_of_scenario
 from tiercheck.runner.run import Run
 from tiercheck.scenarios.file import read_scenario
+from tiercheck.scenarios.needs import for_scenarios, needs_of_scenario
 from tiercheck.scenarios.played import PlayedScenario
 from tiercheck.scenarios.steps import Scenario
 from tiercheck.scenarios.story import tell

@@ -7,7 +7,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from msgspec import structs
 from packaging.version import Version
 
 from tiercheck.catalogue.model import Requirement, Scope
@@ -18,12 +17,9 @@ from tiercheck.outcomes import NotApplicable, NotRun
 from tiercheck.plugin.subject import Stage
 from tiercheck.runner.handle import NEEDS_FULL_PROFILE, RunHandle
 from tiercheck.runner.planning.marks import Declaration
-from tiercheck.scenarios.steps import Scenario
-from tiercheck.stores.layouts import OPAQUE
+from tiercheck.scenarios.needs import for_scenarios, needs_of_playing
 
 Needs = Collection[Capability | Control]
-
-_KAFKAS_BOUNDS: Needs = (Capability.LOCAL_START, Control.FINISHED_UPLOADS)
 
 
 def why_left_out(run: RunHandle, declared: Declaration) -> str:
@@ -87,15 +83,10 @@ def cluster_as_seen_by(
     needs = list(declared.needs)
     if declared.plays_scenarios and run.simulator is None:
         handle = for_scenarios(handle, needs)
-        needs += [Control.SEALING, *([Control.UPLOADS, Control.COLD_READS] * _tiers(needs))]
+        needs += needs_of_playing(needs)
     if lack := lack_of(handle, needs):
         raise lack
     return handle
-
-
-def needs_of_scenario(scenario: Scenario) -> Needs:
-    """What a scenario from a file needs, since no check declares it."""
-    return (Capability.TIERING,) if scenario.settings.get("remote.storage.enable") == "true" else ()
 
 
 def must_be_alone(handle: ClusterHandle, declared: Declaration) -> bool:
@@ -107,22 +98,6 @@ def must_be_alone(handle: ClusterHandle, declared: Declaration) -> bool:
     # An object whose key names no topic may hold several, and any of their readers may fetch it.
     reads_journal = handle.dialect.cold_read_proof is ColdReadProof.STORE_JOURNAL
     return Control.STORE in declared.needs or (reads_journal and _tiers(declared.needs))
-
-
-def for_scenarios(handle: ClusterHandle, needs: Needs) -> ClusterHandle:
-    """The checkers model Kafka's segments and tiers. On another design only fixed checks judge."""
-    tiers = _tiers(needs)
-    if tiers and handle.offers(Capability.TIERING) and not all(map(handle.offers, _KAFKAS_BOUNDS)):
-        raise NotApplicable("scenarios follow tiered data by ListOffsets -4 and -5")
-    if handle.dialect.seal_command or (tiers and handle.dialect.evicts_by_wipe):
-        raise NotApplicable("scenarios seal by size, and evict by a setting")
-    if (store := handle.store) is None:
-        return handle
-    hidden = {Control.GATE} if store.is_tapped_by_proxy else set()
-    hidden |= {Control.STORE} if store.layout == OPAQUE else set()
-    if not hidden.isdisjoint(needs):
-        raise NotApplicable("scenarios know segments by their keys in the store")
-    return structs.replace(handle, controls=handle.controls - hidden)
 
 
 def _why_of_no_use_to_a_plugin(run: RunHandle, declared: Declaration) -> str:
