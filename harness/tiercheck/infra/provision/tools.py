@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
 from tiercheck.errors import TargetUnavailable
 from tiercheck.infra.process import run_once_we_are_gone
 from tiercheck.infra.provision.cache import Workspace
@@ -101,6 +103,13 @@ def ask_tool(
         )
     except (OSError, subprocess.SubprocessError):
         return None
+
+
+def is_at_least(version_command: Sequence[str | Path], oldest: str) -> bool:
+    """Whether a tool runs, and the first version that it prints is `oldest` or a later one."""
+    answer = ask_tool(version_command)
+    found = re.search(r"\d+\.\d+", answer.stdout) if answer else None
+    return found is not None and Version(found[0]) >= Version(oldest)
 
 
 @contextmanager
