@@ -1,6 +1,9 @@
 """kfake and Nisshi. Each is a target file, with a program that tiercheck provides."""
 
+import os
+import re
 from abc import abstractmethod
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +21,9 @@ from tiercheck.targets.target_file.description import FORMAT, Description
 from tiercheck.targets.target_file.target import DescribedTarget
 
 _FOLDER = Path(__file__).parent
+_STEERING_VARIABLE = re.compile(
+    r"(AWS|OTEL|GROUP)_\w+|\w+_PROXY|CLUSTER_ID|SCHEMA_REGISTRY", re.IGNORECASE
+)
 
 
 class ProvisionedTarget(DescribedTarget):
@@ -52,10 +58,17 @@ class ProvisionedTarget(DescribedTarget):
         path = _FOLDER / f"{self.name}.toml"
         described = read_toml(path, Description, what="a target file", newest_format=FORMAT)
         assert described.command is not None
-        run = (program.replace("${", "$${"), *described.command.run[1:])
+        start = [*_without_inherited_variables(described.command.environment), program]
+        run = (*(word.replace("${", "$${") for word in start), *described.command.run[1:])
         command = replace(described.command, run=run)
         whole = replace(described, name=self.name, version=self.version, command=command)
         super().__init__(whole, _FOLDER, load_catalogue())
+
+
+def _without_inherited_variables(own: Collection[str]) -> list[str]:
+    """The user's variables could turn telemetry on, or name a real store, account or proxy."""
+    inherited = (name for name in os.environ if _STEERING_VARIABLE.fullmatch(name))
+    return ["env", *(f"-u{name}" for name in inherited if name not in own)]
 
 
 class KfakeTarget(ProvisionedTarget):
