@@ -28,6 +28,26 @@ class Nature(StrEnum):
     DOCUMENTED_LIMIT = "documented-limit"
 
 
+class Impact(StrEnum):
+    """What a defect does to users, from the worst to the mildest."""
+
+    LOSES_DATA = "loses-data"  # acknowledged records are gone, or a consumer is led past them
+    SHOWS_WRONG_DATA = "shows-wrong-data"  # changed, repeated, aborted or deleted records
+    STALLS = "stalls"  # reads, writes or background work stop
+    LEAKS = "leaks"  # disk, objects or handles are not given back
+    GIVES_A_WRONG_ANSWER = "gives-a-wrong-answer"  # an offset, an error code or a size
+
+    @property
+    def words(self) -> str:
+        """The impact as it reads after "it"."""
+        return self.replace("-", " ")
+
+    @property
+    def rank(self) -> int:
+        """0 for the worst."""
+        return list(Impact).index(self)
+
+
 class Area(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     id: str
     title: str
@@ -57,7 +77,7 @@ class KnownIssue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     check: str  # the fixed check that shows it; when that passes, the entry is stale
     kind: str
     fields: dict[str, FieldValue]  # each must equal the violation's field of that name
-    versions: str  # a specifier such as ">=3.9,<=4.4.0"
+    versions: str  # the releases that are taken to have the cause, such as ">=3.9.0,<4.4.0"
     symptom: str
     cause: str
     plugins: tuple[str, ...] = ()  # empty: with any plugin
@@ -65,3 +85,13 @@ class KnownIssue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     racy: bool = False
     nature: Nature = Nature.BROKEN_PROMISE
     variant_of: str | None = None  # the entry for the same defect, which this one sees otherwise
+    impact: Impact | None = None  # without one, it follows from the kind or the requirement
+    # The releases on which a run has shown it. Without any, all of `versions` count as tried.
+    seen_on: tuple[str, ...] = ()
+    # The releases, or ranges of them, on which a run or the broker's history has shown it absent.
+    right_on: tuple[str, ...] = ()
+
+    @property
+    def finding(self) -> str:
+        """The name of the defect, which an entry shares with its variants."""
+        return self.variant_of or self.id
