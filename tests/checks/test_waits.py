@@ -4,6 +4,7 @@ import pytest
 
 from tiercheck.outcomes import Inconclusive, PromiseBroken
 from tiercheck.waiting.deadlines import Deadlines
+from tiercheck.waiting.nudges import nudging
 from tiercheck.waiting.waits import Waits, at_least
 
 
@@ -67,3 +68,11 @@ def test_a_look_that_outlasts_the_deadline_is_followed_by_another():
 def test_a_witness_that_does_not_hold_is_inconclusive():
     with pytest.raises(Inconclusive, match="could not show that the read was remote"):
         waits(FakeClock()).witness("the read was remote", False)
+
+
+@pytest.mark.parametrize("needed", [0, 3])
+def test_a_wait_is_nudged_only_as_often_as_it_takes(needed):
+    wait, nudges = waits(FakeClock()), []
+    observe = nudging(wait, nudges.__len__, lambda: nudges.append(wait.clock.now_s))
+    assert wait.until("the work is done", observe, at_least(needed)) == needed
+    assert [int(at_s / 1.25) for at_s in nudges] == list(range(1, needed + 1))

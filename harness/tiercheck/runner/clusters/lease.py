@@ -22,6 +22,7 @@ from tiercheck.runner.cluster_requests import (
 )
 from tiercheck.runner.handle import RunHandle
 from tiercheck.runner.planning.applicability import cluster_as_seen_by, require_runnable
+from tiercheck.runner.planning.cases import require_case_to_exist
 from tiercheck.runner.planning.marks import Declaration
 
 
@@ -66,6 +67,7 @@ class Lease:
     @contextmanager
     def hold(self, check: str, declared: Declaration) -> Iterator[Cluster]:
         """Raises the reason if the check cannot run, and without waiting if that is plain."""
+        require_case_to_exist(self._run, declared)
         require_runnable(self._run, declared)
         request = declared.cluster_request()
         with ExitStack() as stack:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pytest
 
@@ -19,6 +19,8 @@ Check = TypeVar("Check", bound=Callable[..., None])
 MARKERS = {
     "tiercheck_requirement": "the requirement that a check judges",
     "tiercheck_needs": "capabilities and controls without which a check cannot run",
+    "tiercheck_only_with": "capabilities without which the check's case does not arise",
+    "tiercheck_only_if_owed": "a further requirement that the target must be held to",
     "tiercheck_exclusive": "no other check runs beside this one",
     "tiercheck_disruptive": "the check needs its cluster to itself",
     "tiercheck_full_profile": "the check is left out of the quick profile",
@@ -36,6 +38,22 @@ def requirement(requirement_id: str) -> pytest.MarkDecorator:
 def needs(*features: Capability | Control) -> pytest.MarkDecorator:
     """Declares the capabilities and controls without which the check cannot run."""
     return pytest.mark.tiercheck_needs(*features)
+
+
+def only_with(*features: Capability) -> pytest.MarkDecorator:
+    """Like `needs`, for one case of a requirement that other checks judge too.
+
+    On a broker without the feature the check is `not-applicable`, so those others decide.
+    """
+    return pytest.mark.tiercheck_only_with(*features)
+
+
+def only_if_owed(requirement_id: str) -> pytest.MarkDecorator:
+    """Makes the check `not-applicable` on a target that is not held to that other requirement.
+
+    It is for a check of a portable requirement that rests on a part of Kafka's design.
+    """
+    return pytest.mark.tiercheck_only_if_owed(requirement_id)
 
 
 def exclusive(check: Check) -> Check:
@@ -97,6 +115,8 @@ class Declaration:
     plays_scenarios: bool = False  # drawn or fixed
     further_requirements: tuple[str, ...] = ()  # from further marks, which is a mistake
     is_disruptive: bool = False
+    case_needs: Collection[str] = ()  # those of `needs` that come from `only_with`
+    rests_on: Collection[str] = ()  # the requirements that `only_if_owed` names
 
     def cluster_request(self) -> ClusterRequest:
         """What the check asks of the pool."""
@@ -138,13 +158,16 @@ def declaration_of(item: pytest.Item) -> Declaration | None:
         return None
     own = list(item.iter_markers("tiercheck_own_cluster"))  # the closest comes first, and wins
     own_settings = {key: value for mark in reversed(own) for key, value in mark.args[0].items()}
-    needed = tuple(need for mark in item.iter_markers("tiercheck_needs") for need in mark.args)
+    case_needs = _arguments(item, "tiercheck_only_with")
+    needed = (*_arguments(item, "tiercheck_needs"), *case_needs)
     fixtures = getattr(item, "fixturenames", ())
     is_fixed = item.get_closest_marker("tiercheck_fixed_scenario") is not None
     return Declaration(
         requirement=named[0],
         further_requirements=tuple(named[1:]),
         needs=needed,
+        case_needs=case_needs,
+        rests_on=_arguments(item, "tiercheck_only_if_owed"),
         exclusive=item.get_closest_marker("tiercheck_exclusive") is not None,
         is_disruptive=item.get_closest_marker("tiercheck_disruptive") is not None,
         own_settings=own_settings if own else None,
@@ -155,6 +178,10 @@ def declaration_of(item: pytest.Item) -> Declaration | None:
         has_three_nodes=item.get_closest_marker("tiercheck_three_nodes") is not None,
         stage=_stage(named[0], needed, fixtures),
     )
+
+
+def _arguments(item: pytest.Item, mark_name: str) -> tuple[Any, ...]:
+    return tuple(argument for mark in item.iter_markers(mark_name) for argument in mark.args)
 
 
 def _stage(
