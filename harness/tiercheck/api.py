@@ -46,6 +46,7 @@ from tiercheck.outcomes import (
     NotRun,
     PromiseBroken,
     Unsupported,
+    attributed_to,
     broken,
 )
 from tiercheck.runner.planning.marks import (
@@ -127,6 +128,7 @@ __all__ = [
     "across_tiers",
     "at_least",
     "at_most",
+    "attributed_to",
     "broken",
     "build_batch",
     "delivered_records",

@@ -1,6 +1,10 @@
 """The ways in which a check ends without a pass."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import msgspec
+from msgspec.structs import replace
 
 FieldValue = str | int | bool | None
 
@@ -12,7 +16,7 @@ class Violation(msgspec.Struct, frozen=True):
     expected: str
     observed: str
     fields: dict[str, FieldValue] = {}
-    requirement: str | None = None  # a history's checker names it; a fixed check has its own
+    requirement: str | None = None  # the one that it breaks; by default the check's own
     step: int | None = None  # of the scenario
 
 
@@ -31,7 +35,29 @@ def broken(kind: str, *, expected: str, observed: str, **fields: FieldValue) -> 
     return PromiseBroken(Violation(kind, expected, observed, fields))
 
 
-class Inconclusive(Exception):
+@contextmanager
+def attributed_to(requirement: str) -> Iterator[None]:
+    """Counts a violation in the block against this requirement, and not the check's own.
+
+    The check is then blocked: it is `inconclusive`, or `not-run` if the violation is a known issue.
+    A violation that already names a requirement keeps it.
+    """
+    try:
+        yield
+    except PromiseBroken as error:
+        error.violations = tuple(
+            replace(each, requirement=each.requirement or requirement) for each in error.violations
+        )
+        raise
+
+
+class PossibleBreach(Exception):
+    """An ending that counts as its `violation` unless a fault or a lost broker explains it."""
+
+    violation: Violation | None = None
+
+
+class Inconclusive(PossibleBreach):
     """The check could not reach its precondition."""
 
 

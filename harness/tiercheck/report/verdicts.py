@@ -42,6 +42,24 @@ def combine(
     )
 
 
+def without_repeats(own: Iterable[CheckResult], found: Iterable[CheckResult]) -> list[CheckResult]:
+    """What other requirements' checks `found`, less what a requirement's results already show.
+
+    A scenario's find always stays, since its files show another way to the defect.
+    """
+
+    def symptoms(result: CheckResult) -> set[str]:
+        return {f"{v.kind} {sorted(v.fields.items())}" for v in result.violations}
+
+    shown, kept = {symptom for result in own for symptom in symptoms(result)}, []
+    for result in found:
+        has_scenario = any(name.endswith(".scenario.json") for name in result.evidence)
+        if has_scenario or not result.violations or symptoms(result) - shown:
+            kept.append(result)
+            shown |= symptoms(result)
+    return kept
+
+
 def stale_entries(issues: Iterable[KnownIssue], checks: Iterable[CheckResult]) -> tuple[str, ...]:
     passed = {check.check for check in checks if check.verdict == Verdict.PASS}
     return tuple(issue.id for issue in issues if not issue.racy and issue.check in passed)

@@ -21,7 +21,7 @@ from tiercheck.report.model import (
     Share,
     Verdict,
 )
-from tiercheck.report.verdicts import combine
+from tiercheck.report.verdicts import combine, without_repeats
 from tiercheck.runner.handle import PlannedCheck
 from tiercheck.runner.judging.judge import in_error
 from tiercheck.runner.options import RunOptions
@@ -125,6 +125,7 @@ class Results:
                 if result.requirement == requirement.id
                 and (checks or is_elsewhere or result.verdict is Verdict.FAIL)
             ]
+            found = without_repeats(checks, sorted(found, key=lambda result: result.check))
             found += [each for each in self._skipped_files if each.requirement == requirement.id]
             if not checks and not found:
                 reason = ON_ANOTHER_SHARD if is_elsewhere else self._why_not_selected(declared)
@@ -137,7 +138,7 @@ class Results:
                 [_left_out(check) for check in declared if not check.selected],
                 [issue.id for issue in unchecked if issue.requirement == requirement.id],
             )
-            results.append(replace(result, repeat=repeat(result)))
+            results.append(replace(result, repeat=repeat(self._as_selected(result))))
         return tuple(results), tuple(not_selected)
 
     def share(self, options: RunOptions, known_issues: Iterable[KnownIssue]) -> Share | None:
@@ -157,6 +158,14 @@ class Results:
             tuple(issue.id for issue in known_issues),
             options.duration,
         )
+
+    def _as_selected(self, result: RequirementResult) -> RequirementResult:
+        """The result under the requirement that `--only` must name to run its deciding check."""
+        deciding = next((c.check for c in result.checks if c.verdict is result.verdict), None)
+        names = {check.requirement for check in self._plan or () if check.check == deciding}
+        if not names or result.requirement in names:
+            return result
+        return replace(result, requirement=min(names))
 
     def _result(self, check: PlannedCheck, no_result: str) -> CheckResult:
         return self._by_node_id.get(check.node_id) or in_error(

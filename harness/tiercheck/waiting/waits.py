@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tiercheck.outcomes import FieldValue, Inconclusive, broken
+from tiercheck.outcomes import FieldValue, Inconclusive, Violation, broken
 from tiercheck.waiting.clock import Clock
 from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.waiting.fault import InjectedFault
@@ -80,6 +80,7 @@ class Waits:
         self.deadlines = deadlines
         self.witnesses: list[str] = []
         self.doubts: list[str] = []  # what the harness saw on the way, and forbids a pass
+        self.breaches: list[Violation] = []  # seen on the way, without blocking the check
         self.faults: list[InjectedFault] = []  # all that the check has injected
         # A broker with slow timers need not be asked twenty times a second.
         self._longest_pause_s = min(max(_LONGEST_PAUSE_S, deadlines.round_s / 50), 1)

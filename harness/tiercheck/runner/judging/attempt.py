@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tiercheck.checks.cluster import Cluster
 from tiercheck.plugin.fixture import Plugin
 from tiercheck.report.model import CheckResult
 from tiercheck.runner.clusters.lease import Lease
@@ -21,6 +22,7 @@ class Attempt:
     folder: Path  # an `assert` in a file here is the check's own
     declared: Declaration
     lease: Lease
+    cluster: Cluster | None = None  # until the check has ended
     explorer: Explorer | None = None
     plugin: Plugin | None = None
     threads: CheckThreads = field(default_factory=CheckThreads)

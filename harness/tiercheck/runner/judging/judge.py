@@ -1,7 +1,8 @@
 """The one place that gives a check its verdict.
 
 A check passes only if nothing ended it and it has earned the pass. Otherwise the way in which it
-ended decides, unless the target was lost or starved: then it has broken no promise.
+ended decides, unless the target was lost or starved: then it has broken no promise. A
+violation of another requirement is reported under that one, and blocks the check that met it.
 """
 
 import time
@@ -21,6 +22,7 @@ from tiercheck.report.model import CheckResult, Verdict
 from tiercheck.report.verdicts import worst
 from tiercheck.runner.handle import RunHandle
 from tiercheck.runner.judging.attempt import Attempt
+from tiercheck.runner.judging.attribution import blocked, by_requirement, disturbance, met_by
 from tiercheck.runner.judging.overload import overload
 from tiercheck.runner.judging.slow_timers import outlasted_its_premise
 
@@ -32,25 +34,34 @@ _VERDICTS = {
     TiercheckError: Verdict.ERROR,
 }
 _NEEDS_A_LIVE_TARGET = (Verdict.FAIL, Verdict.KNOWN, Verdict.INCONCLUSIVE, Verdict.ERROR)
+_BREACHES = (Verdict.FAIL, Verdict.KNOWN)
 _IDLE_FAULT_HINT = "Call its wait_until_hit(), or may_stay_idle() if it is only a guard."
 
 
 def judge(
     attempt: Attempt, ending: BaseException | None, run: RunHandle, *, is_teardown: bool
 ) -> list[CheckResult]:
-    """Updates `attempt.result`. Gives what its scenarios found about other requirements."""
-    so_far = attempt.result
+    """Updates `attempt.result`. Gives what the check found about other requirements."""
+    so_far, passed = attempt.result, _as_a_pass(attempt, run)
     if is_teardown and not isinstance(ending, AssertionError):
         if so_far is None or so_far.verdict is Verdict.FAIL:
             return []
+        # The check has earned its verdict, whatever the broker does with the clean-up's requests.
+        suspected = _suspected(attempt, ending, run)
+        if (unanswered := _of_breaches(attempt, passed, suspected, run)) and all(
+            each.verdict in _BREACHES for each in unanswered
+        ):
+            return unanswered
         until_then = f"Until then: {so_far.summary}\n{so_far.detail}".rstrip()
         ending = HarnessError(f"cleaning up after the check failed: {ending}\n{until_then}")
-    passed = _as_a_pass(attempt, run)
-    result = _of_ending(passed, ending or _why_unearned(attempt), run.known_issues, attempt.folder)
-    finds = list(_of_finds(attempt, passed, run))
+    ending = ending or _why_unearned(attempt)
+    on_the_way = [wait.breaches.pop(0) for wait in attempt.waits for _ in list(wait.breaches)]
+    result, finds = _of_check(attempt, passed, ending, run)
+    finds += [e for e in _of_breaches(attempt, passed, on_the_way, run) if _counts(e, passed)]
+    finds += _of_finds(attempt, passed, run)
     own = [each for each in finds if each.requirement == passed.requirement]
     # Each subtest is judged too, and a later pass must not undo its failure.
-    results = [*filter(None, [so_far]), _unless_excused(result, attempt, run), *own]
+    results = [*filter(None, [so_far]), result, *own]
     verdict = worst(each.verdict for each in results)
     attempt.result = next(each for each in reversed(results) if each.verdict is verdict)
     return [each for each in finds if each not in own]
@@ -106,6 +117,62 @@ def _why_unearned(attempt: Attempt) -> Exception | None:
     return None
 
 
+def _of_check(
+    attempt: Attempt, passed: CheckResult, ending: BaseException | None, run: RunHandle
+) -> tuple[CheckResult, list[CheckResult]]:
+    """The check's own result, and those of the other requirements that its ending shows broken."""
+    violations = _violations(ending, attempt.folder) or _suspected(attempt, ending, run)
+    known = run.catalogue().requirements if violations else {}
+    if unknown := [v.requirement for v in violations if v.requirement not in (None, *known)]:
+        violations, ending = (), HarnessError(f"a violation names no requirement: {unknown[0]!r}")
+    if not violations:
+        return _unless_excused(_of_ending(passed, _explained(attempt, ending)), attempt, run), []
+    results = _of_breaches(attempt, passed, violations, run, ending)
+    others = [e for e in results if e.requirement != passed.requirement and e.verdict in _BREACHES]
+    # What was excused counts against no other requirement, but it has still ended this check.
+    rest = [replace(e, requirement=passed.requirement) for e in results if e not in others]
+    verdict = worst(each.verdict for each in rest)
+    own = next((replace(e, seconds=passed.seconds) for e in rest if e.verdict is verdict), None)
+    return own or blocked(passed, others), others
+
+
+def _of_breaches(
+    attempt: Attempt,
+    passed: CheckResult,
+    violations: Sequence[outcomes.Violation],
+    run: RunHandle,
+    ending: BaseException | None = None,
+) -> list[CheckResult]:
+    """One result for each requirement that the violations break."""
+    return [
+        _unless_excused(_of_violations(met_by(passed, name), own, run.known_issues), attempt, run)
+        for name, own in by_requirement(attempt, violations, run, ending).items()
+    ]
+
+
+def _counts(result: CheckResult, passed: CheckResult) -> bool:
+    return result.verdict in _BREACHES or result.requirement == passed.requirement
+
+
+def _suspected(
+    attempt: Attempt, ending: BaseException | None, run: RunHandle
+) -> tuple[outcomes.Violation, ...]:
+    """The violation that an unanswered request stands for, unless the check may have caused it."""
+    if not isinstance(ending, outcomes.PossibleBreach) or (violation := ending.violation) is None:
+        return ()
+    issues = (issue for issue in run.known_issues if issue.requirement == violation.requirement)
+    is_certain = violation.kind == "malformed-reply" or match(issues, violation)
+    return (violation,) if is_certain or not disturbance(attempt) else ()
+
+
+def _explained(attempt: Attempt, ending: BaseException | None) -> BaseException | None:
+    """A request that was unanswered during a disturbance is neither our error nor a breach."""
+    is_unanswered = isinstance(ending, outcomes.PossibleBreach) and ending.violation
+    if is_unanswered and (cause := disturbance(attempt)):
+        return outcomes.Inconclusive(f"{ending}, perhaps because {cause}")
+    return ending
+
+
 def _of_finds(attempt: Attempt, passed: CheckResult, run: RunHandle) -> Iterator[CheckResult]:
     """Every checker judges every history, so a property may find another requirement broken."""
     while attempt.explorer and attempt.explorer.finds:
@@ -138,16 +205,10 @@ def _unless_excused(result: CheckResult, attempt: Attempt, run: RunHandle) -> Ch
     return result
 
 
-def _of_ending(
-    passed: CheckResult,
-    ending: BaseException | None,
-    known_issues: Sequence[KnownIssue] = (),
-    check_folder: Path | None = None,
-) -> CheckResult:
+def _of_ending(passed: CheckResult, ending: BaseException | None) -> CheckResult:
+    """For an ending that is no violation."""
     if ending is None:
         return passed
-    if violations := _violations(ending, check_folder):
-        return _of_violations(passed, violations, known_issues)
     if isinstance(ending, KafkaException):
         ending = refusal_in(ending) or ending
     for kind, verdict in _VERDICTS.items():
@@ -162,7 +223,7 @@ def _of_ending(
     )
 
 
-def _violations(ending: BaseException, check_folder: Path | None) -> tuple[outcomes.Violation, ...]:
+def _violations(ending: BaseException | None, check_folder: Path) -> tuple[outcomes.Violation, ...]:
     if isinstance(ending, outcomes.PromiseBroken):
         return ending.violations
     if isinstance(ending, AssertionError):

@@ -105,8 +105,9 @@ class Worker:
         """The target. Topics, writers, faults and broker settings last until the check ends."""
         attempt = self._applicable_attempt(request)
         with attempt.lease.hold(request.node.name, attempt.declared) as cluster:
-            attempt.started_s = time.monotonic()
+            attempt.started_s, attempt.cluster = time.monotonic(), cluster
             yield cluster
+            attempt.cluster = None
 
     def _plugin(self, request: pytest.FixtureRequest) -> Iterator[Plugin]:
         """The plugin that is being certified, with a store of this check's own."""
@@ -187,8 +188,8 @@ def _show_verdict(report: pytest.TestReport, result: CheckResult, item: pytest.I
     report.user_properties.append(("verdict", str(result.verdict)))
     vars(report).pop("wasxfail", None)  # no xfail mark excuses a check
     match result.verdict:
-        case Verdict.PASS:
-            pass
+        case Verdict.PASS:  # what its clean-up met may count against another requirement
+            report.outcome, report.longrepr = "passed", None
         case Verdict.FAIL | Verdict.ERROR | Verdict.INCONCLUSIVE:
             report.outcome = "failed"
             report.longrepr = f"{text}\n{result.detail}".rstrip()
