@@ -1,25 +1,26 @@
 """The tap for anything that speaks S3: an HTTP proxy that asks the gate about each request.
 
 Headers and bodies pass unchanged, Host among them, so the store still verifies each signature.
+Only a chunked body is framed anew.
 """
 
+import re
 import socket
 import struct
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPResponse
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from tiercheck.faults.rules import Phase, S3Action
 from tiercheck.rpc.client import HOST
 from tiercheck.rpc.loopback import LoopbackServer, QuietHandler
-from tiercheck.stores.s3 import requests
+from tiercheck.stores.s3 import chunked, requests
 from tiercheck.stores.s3.bucket import S3Bucket
 from tiercheck.stores.s3.requests import S3Request
 
-_CHUNK_BYTES = 256 * 1024
 _MAX_BATCH_DELETE_BYTES = 2 * 1024 * 1024  # S3 allows 1,000 keys of 1 KiB
 _MAX_SHOWN_BODY_BYTES = 64 * 1024 * 1024
 _STORE_TIMEOUT_S = 120
@@ -28,6 +29,7 @@ _REFUSALS = {
     S3Action.FORBIDDEN: (HTTPStatus.FORBIDDEN, "AccessDenied"),
     S3Action.FAIL_ONE_KEY: (HTTPStatus.INTERNAL_SERVER_ERROR, "InternalError"),
 }
+_FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _HOP_HEADERS = ("connection", "keep-alive", "transfer-encoding")
 
 
@@ -65,22 +67,25 @@ class _ProxyHandler(QuietHandler):
     server: S3Proxy
 
     def _serve(self) -> None:
-        size = self.headers.get("Content-Length", "0")
-        if not size.isdecimal() or "Transfer-Encoding" in self.headers:
-            self.send_error(HTTPStatus.LENGTH_REQUIRED)
-            return
-        self._size_bytes = int(size)
-        self._body: Iterable[bytes] = _chunks(self.rfile.read, self._size_bytes)
+        try:
+            with chunked.request_body(self.headers, self.rfile) as body:
+                self._serve_with(body)
+        except chunked.BadFraming as bad:
+            self.send_error(bad.status, str(bad))
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve
+
+    def _serve_with(self, body: chunked.RequestBody) -> None:
+        self._size_bytes, self._trailers = body.size_bytes, body.trailers
+        self._body: Iterable[bytes] = chunked.pieces_of(body.stream, body.size_bytes)
         self._is_batch = requests.is_batch_delete(self.command, self.path)
         self._shown_body = b""
         if not self._is_batch:
             self._keys = [requests.object_key(self.path)]
             if self.server.shows_bodies and self._size_bytes <= _MAX_SHOWN_BODY_BYTES:
-                self._shown_body = b"".join(self._body)
-                self._body = [self._shown_body]
+                self._shown_body = self._content()
         elif self._size_bytes <= _MAX_BATCH_DELETE_BYTES:
-            self._body = [batch := b"".join(self._body)]
-            self._keys = requests.batch_keys(batch)
+            self._keys = requests.batch_keys(self._content())
         else:
             self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
             return
@@ -90,7 +95,10 @@ class _ProxyHandler(QuietHandler):
         finally:
             self.server.requests_under_way.discard(self)
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve
+    def _content(self) -> bytes:
+        """Reads the whole body, which is still forwarded as it came."""
+        self._body = [whole := b"".join(self._body)]
+        return chunked.without_aws_chunks(self.headers, whole)
 
     def _obey_the_gate(self) -> None:
         action = self._ask(Phase.BEFORE)
@@ -125,12 +133,29 @@ class _ProxyHandler(QuietHandler):
 
     def _forward(self, store: HTTPConnection, size_bytes: int) -> None:
         store.putrequest(self.command, self.path, skip_host=True, skip_accept_encoding=True)
+        came_in_chunks = "Transfer-Encoding" in self.headers
+        # A store may want a length, but a header that the client has signed must stay.
+        goes_in_chunks = came_in_chunks and "transfer-encoding" in self._signed_headers()
         for name, value in self.headers.items():
-            store.putheader(name, value)
+            if not (came_in_chunks and name.lower() in _FRAMING_HEADERS):
+                store.putheader(name, value)
+        if goes_in_chunks:
+            store.putheader("Transfer-Encoding", self.headers["Transfer-Encoding"])
+        elif came_in_chunks:
+            store.putheader("Content-Length", str(self._size_bytes))
         store.endheaders()
-        for chunk in self._body:
-            store.send(chunk[:size_bytes])
-            size_bytes = max(0, size_bytes - len(chunk))
+        is_whole = size_bytes == self._size_bytes
+        for piece in self._body:
+            if sent := piece[:size_bytes]:
+                _send(store, chunked.chunk(sent) if goes_in_chunks else sent)
+                size_bytes -= len(sent)
+        if goes_in_chunks and is_whole:
+            _send(store, chunked.last_chunk(*self._trailers))
+
+    def _signed_headers(self) -> list[str]:
+        signature = f"{self.headers.get('Authorization', '')} {unquote(self.path)}"
+        named = re.search(r"SignedHeaders=([\w;-]+)", signature)
+        return named[1].split(";") if named else []
 
     def _relay(self, reply: HTTPResponse, *, is_cut: bool) -> None:
         # Only listings and errors come without a length, and they are small.
@@ -149,9 +174,10 @@ class _ProxyHandler(QuietHandler):
         if is_cut:
             size_bytes //= 2
             self.close_connection = True  # in order, so that only counting bytes can tell
-        for chunk in _chunks(reply.read, size_bytes) if whole is None else [whole[:size_bytes]]:
-            self.wfile.write(chunk)
-            self.server.relayed_bytes += len(chunk)
+        pieces = chunked.pieces_of(reply, size_bytes) if whole is None else [whole[:size_bytes]]
+        for piece in pieces:
+            self.wfile.write(piece)
+            self.server.relayed_bytes += len(piece)
 
     def _has_access_key(self) -> bool:
         credential = f"Credential={self.server.access_key.revealed}/"
@@ -188,9 +214,7 @@ class _ProxyHandler(QuietHandler):
         self.connection.close()
 
 
-def _chunks(read: Callable[[int], bytes], size_bytes: int) -> Iterator[bytes]:
-    while size_bytes:
-        if not (chunk := read(min(size_bytes, _CHUNK_BYTES))):
-            raise ConnectionError("a body ended early")
-        size_bytes -= len(chunk)
-        yield chunk
+def _send(store: HTTPConnection, data: bytes) -> None:
+    # A store that refuses a conditional PUT may hang up at once, and its reply is still to be read.
+    with suppress(BrokenPipeError, ConnectionResetError):
+        store.send(data)

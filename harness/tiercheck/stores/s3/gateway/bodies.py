@@ -1,17 +1,15 @@
 """Request bodies, plain or aws-chunked, on their way from a client to the store."""
 
-import io
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
+from tiercheck.stores.s3 import chunked
 from tiercheck.stores.s3.gateway.documents import Refusal
 
 PIECE_BYTES = 256 * 1024
 _UNSIGNED = "UNSIGNED-PAYLOAD"
-_MAX_LINE_BYTES = 1024
-_MAX_TRAILER_LINES = 8
 # In base64. The length of a body is announced before its trailer has arrived.
 _CHECKSUM_LENGTHS = {
     "x-amz-checksum-crc32": 8,
@@ -39,7 +37,7 @@ class Upload:
 class Incoming:
     """The bytes that one request announced."""
 
-    def __init__(self, stream: io.BufferedIOBase, size_bytes: int) -> None:
+    def __init__(self, stream: chunked.Stream, size_bytes: int) -> None:
         self._stream = stream
         self.left_bytes = size_bytes
 
@@ -58,7 +56,7 @@ class Incoming:
 
     def line(self) -> bytes:
         """Return the next line without its ending."""
-        limit = min(self.left_bytes, _MAX_LINE_BYTES)
+        limit = min(self.left_bytes, chunked.MAX_LINE_BYTES)
         try:
             data = self._stream.readline(limit)
         except OSError:
@@ -98,7 +96,7 @@ def upload(incoming: Incoming, headers: Mapping[str, str]) -> Upload:
         raise Refusal(HTTPStatus.NOT_IMPLEMENTED, "NotImplemented", "an unknown kind of trailer")
     body = _Chunked(incoming, headers)
     whole, rest = divmod(body.size_bytes, PIECE_BYTES)
-    framing = whole * len(_frame(PIECE_BYTES, b"")) + (len(_frame(rest, b"")) if rest else 0)
+    framing = whole * _framing_bytes(PIECE_BYTES) + _framing_bytes(rest)
     ending = len(_ending(trailer, b"")) + _CHECKSUM_LENGTHS[trailer]
     encodings = filter(None, ("aws-chunked", content_encoding(headers)))
     return Upload(
@@ -119,13 +117,9 @@ def content_encoding(headers: Mapping[str, str]) -> str:
     return ",".join(name for name in names if name != "aws-chunked")
 
 
-def byte_count(text: str) -> int | None:
-    return int(text) if re.fullmatch("[0-9]{1,18}", text) else None
-
-
 class _Chunked:
     def __init__(self, incoming: Incoming, headers: Mapping[str, str]) -> None:
-        size_bytes = byte_count(headers.get("x-amz-decoded-content-length", ""))
+        size_bytes = chunked.byte_count(headers.get("x-amz-decoded-content-length", ""))
         if size_bytes is None:
             raise _malformed()
         self._incoming = incoming
@@ -153,12 +147,12 @@ class _Chunked:
             yield bytes(held)
 
     def _chunk_size(self) -> int:
-        if not (size := re.fullmatch(rb"([0-9a-fA-F]{1,15})(;.*)?", self._incoming.line())):
+        if (size_bytes := chunked.chunk_size(self._incoming.line())) is None:
             raise _malformed()
-        return int(size[1], 16)
+        return size_bytes
 
     def _read_trailers(self) -> None:
-        for _ in range(_MAX_TRAILER_LINES):
+        for _ in range(chunked.MAX_TRAILER_LINES):
             if self._incoming.left_bytes:
                 name, _colon, value = self._incoming.line().partition(b":")
                 self.trailers[name.decode("latin-1").lower()] = value.strip()
@@ -169,20 +163,20 @@ def _framed(body: _Chunked, trailer: str) -> Iterator[bytes]:
     last = b""
     for piece in body.pieces():
         if left_bytes := left_bytes - len(piece):
-            yield _frame(len(piece), piece)
+            yield chunked.chunk(piece)
         else:
-            last = _frame(len(piece), piece)
+            last = chunked.chunk(piece)
     if len(checksum := body.trailers.get(trailer, b"")) != _CHECKSUM_LENGTHS[trailer]:
         raise _malformed()
     yield last + _ending(trailer, checksum)
 
 
-def _frame(size_bytes: int, data: bytes) -> bytes:
-    return b"%x\r\n%b\r\n" % (size_bytes, data)
+def _framing_bytes(size_bytes: int) -> int:
+    return len(f"{size_bytes:x}\r\n\r\n") if size_bytes else 0
 
 
 def _ending(trailer: str, checksum: bytes) -> bytes:
-    return b"0\r\n%b:%b\r\n\r\n" % (trailer.encode(), checksum)
+    return chunked.last_chunk(b"%b:%b" % (trailer.encode(), checksum))
 
 
 def _malformed() -> Refusal:

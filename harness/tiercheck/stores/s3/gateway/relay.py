@@ -10,8 +10,9 @@ from xml.etree.ElementTree import Element
 
 from tiercheck.stores.base import StoreError
 from tiercheck.stores.s3.bucket import S3Bucket
+from tiercheck.stores.s3.chunked import byte_count
 from tiercheck.stores.s3.gateway import documents
-from tiercheck.stores.s3.gateway.bodies import Incoming, byte_count
+from tiercheck.stores.s3.gateway.bodies import Incoming
 from tiercheck.stores.s3.gateway.documents import Refusal
 from tiercheck.stores.s3.gateway.prefix import UNANSWERED, Prefix
 from tiercheck.stores.s3.gateway.translation import Request, S3Operation, Translator, reply_headers

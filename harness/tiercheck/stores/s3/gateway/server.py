@@ -14,7 +14,8 @@ from typing import Any
 from tiercheck.config.secret import Secret
 from tiercheck.rpc.loopback import LoopbackServer, QuietHandler
 from tiercheck.stores.base import StoreError
-from tiercheck.stores.s3.gateway.bodies import ClientLeft, Incoming, byte_count
+from tiercheck.stores.s3 import chunked
+from tiercheck.stores.s3.gateway.bodies import ClientLeft, Incoming
 from tiercheck.stores.s3.gateway.documents import Refusal
 from tiercheck.stores.s3.gateway.relay import Relay, RelayedReply, error_answer
 from tiercheck.stores.s3.gateway.translation import parse_request
@@ -73,24 +74,27 @@ class _GatewayHandler(QuietHandler):
     server: GatewayServer
 
     def _serve(self) -> None:
+        try:
+            with chunked.request_body(self.headers, self.rfile) as body:
+                self._serve_with(Incoming(body.stream, body.size_bytes))
+        except chunked.BadFraming as bad:
+            self.send_error(bad.status, str(bad))
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve
+
+    def _serve_with(self, incoming: Incoming) -> None:
         headers = {
             name.lower(): ",".join(
                 re.sub(r"\s*[\r\n]\s*", " ", each) for each in self.headers.get_all(name, [])
             ).strip(" \t")
             for name in self.headers
         }
-        size_bytes = byte_count(headers.get("content-length", "0"))
-        if size_bytes is None or "transfer-encoding" in headers:
-            self.send_error(HTTPStatus.LENGTH_REQUIRED)
-            return
-        self._incoming = Incoming(self.rfile, size_bytes)
+        self._incoming = incoming
         self._has_answered = False
         if self._has_access_key():
             self._relay(headers)
         else:
             self._send(error_answer(403, "InvalidAccessKeyId", "the access key is not known"))
-
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve
 
     def _has_access_key(self) -> bool:
         given = _CREDENTIAL.match(self.headers.get("Authorization", ""))
@@ -130,6 +134,6 @@ class _GatewayHandler(QuietHandler):
         self.end_headers()
         for piece in answer.pieces:
             if has_body:
-                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece) if is_chunked else piece)
+                self.wfile.write(chunked.chunk(piece) if is_chunked else piece)
         if is_chunked:
-            self.wfile.write(b"0\r\n\r\n")
+            self.wfile.write(chunked.last_chunk())
