@@ -12,6 +12,7 @@ KFAKE_VERSION = "2026.9.18"
 
 _PROGRAM = "kfake"
 _OLDEST_GO = "1.26"
+_REMEDY = f"put Go {_OLDEST_GO} or later on PATH, and let it reach a module proxy"
 _MODULE = f"""\
 module {_PROGRAM}
 
@@ -41,7 +42,7 @@ def provision_kfake(progress: Progress) -> Path:
         module.mkdir()
         (module / "go.mod").write_text(_MODULE, encoding="utf-8")
         (module / "main.go").write_bytes(_MAIN.read_bytes())
-        go = GoBuild(entry.label, _OLDEST_GO, f"see that Go {_OLDEST_GO} can fetch modules")
+        go = GoBuild(entry.label, _OLDEST_GO, _REMEDY)
         go.run(["install", "-C", _PROGRAM, "-mod=mod", "-buildvcs=false", "."], workspace, progress)
 
     return entry.ensure(build, progress) / _PROGRAM

@@ -37,7 +37,8 @@ def cargo_install(
         # Debug information would take gigabytes, and much of the time.
         "CARGO_PROFILE_DEV_DEBUG": "0",
     }
-    command = [cargo, "install", *arguments, "--locked", "--no-track", "--root", workspace.content]
+    options = ["--locked", "--no-track", "--root", str(workspace.content)]
+    command = [str(cargo), "install", *arguments, *options]
     result = run_tool(command, workspace, environment=environment, on_line=relay)
     if result.exit_code != 0:
         raise TargetUnavailable(

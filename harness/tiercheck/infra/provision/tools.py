@@ -23,6 +23,7 @@ _CAUSES = {
     r"PKIX|peer certificate|certificate verify": "the server's TLS certificate is not trusted",
     r"checksum validation failed|(hash|checksum) mismatch": "a download had a wrong checksum",
     r"non-parseable settings": "settings.xml cannot be parsed",
+    r"linker `\S+` not found|failed to find tool": "there is no C compiler on PATH",
     r"offline mode": "Maven is set to work offline",
     r"unauthorized|\bforbidden\b|proxy authentication": "the repository refused access",
     r"unknown ?host|dns error|name resolution|not known|unreachable|refused|timed out"

@@ -22,7 +22,7 @@ from tiercheck.targets.target_file.target import DescribedTarget
 
 _FOLDER = Path(__file__).parent
 _STEERING_VARIABLE = re.compile(
-    r"(AWS|OTEL|GROUP)_\w+|\w+_PROXY|CLUSTER_ID|SCHEMA_REGISTRY", re.IGNORECASE
+    r"(AWS|OTEL|GROUP)_\w+|(HTTPS?|ALL)_PROXY|CLUSTER_ID|SCHEMA_REGISTRY", re.ASCII | re.IGNORECASE
 )
 
 
@@ -68,7 +68,8 @@ class ProvisionedTarget(DescribedTarget):
 def _without_inherited_variables(own: Collection[str]) -> list[str]:
     """The user's variables could turn telemetry on, or name a real store, account or proxy."""
     inherited = (name for name in os.environ if _STEERING_VARIABLE.fullmatch(name))
-    return ["env", *(f"-u{name}" for name in inherited if name not in own)]
+    unsets = "".join(f"unset '{name}';" for name in inherited if name not in own)
+    return ["/bin/sh", "-c", f'{unsets}exec "$@"', "sh"]
 
 
 class KfakeTarget(ProvisionedTarget):
