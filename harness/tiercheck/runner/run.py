@@ -241,7 +241,8 @@ class Run(RunCalls):
 
     def report(self) -> Report:
         target = self.target
-        spec = f"{target.name}:{target.version}" if target.kafka_release else target.name
+        names_version = target.kafka_release or target.options.version
+        spec = f"{target.name}:{target.version}" if names_version else target.name
         if self.options.target and is_target_file(self.options.target):
             spec = self.options.target
         results, not_selected = self.results.by_requirement(

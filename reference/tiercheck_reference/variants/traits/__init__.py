@@ -1,0 +1,1 @@
+"""The variants, by the part of the broker that they change."""

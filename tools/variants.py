@@ -1,0 +1,181 @@
+"""Shows that the portable suite raises no false alarm on the legal variants.
+
+    variants.py short                  runs the areas in SHORT on a few combinations, for CI
+    variants.py all [NAME...]          runs the quick profile on the baseline and on each variant
+    variants.py try NAME... [--only]   runs it on variants or combinations, and records nothing
+    variants.py page                   writes the page anew from what is on record
+
+`all` updates reports/variants.json and docs/variants.md. Each exits 1 if a portable requirement
+gets `fail` or `error`, or if a variant's patch never ran.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from published import ROOT
+from tiercheck.catalogue.requirements import load_catalogue
+from tiercheck.errors import UsageError
+from tiercheck.report.folder import read_report
+from tiercheck.report.model import Verdict
+from tiercheck_reference.variants.registry import BASELINE, all_variants, combination
+from tiercheck_reference.variants.target import has_run
+
+RESULTS = ROOT / "reports/variants.json"
+PAGE = ROOT / "docs/variants.md"
+RUN_SECONDS = 1800
+KEPT_SHARE = 0.9
+FALSE_ALARMS = (Verdict.FAIL, Verdict.ERROR)
+COUNTED = (*FALSE_ALARMS, Verdict.INCONCLUSIVE, Verdict.NOT_RUN, Verdict.UNSUPPORTED)
+
+# Many traits at once find more for the same time, and are how real products come.
+COMBINATIONS = {
+    "odd-replies": (
+        *("closes-idle-connections", "cuts-last-batch", "empty-without-a-wait", "throttles"),
+        *("new-api-versions", "new-topics-lack-a-leader", "no-leader-epochs", "no-topic-ids"),
+        *("node-ids-from-zero", "reorders-replies", "chunked-puts", "lists-before-reading"),
+    ),
+    "odd-log": (
+        *("rolls-late", "fence-batch", "offset-gaps", "recompresses", "one-batch-per-reply"),
+        *("drops-empty-batches", "retention-by-record", "echoes-any-setting", "merged-objects"),
+    ),
+    "odd-design": ("no-local-tier", "splits-batches", "mutation-quota", "deletes-lazily"),
+}
+SHORT = {
+    "odd-replies": "LOG,FETCH",
+    "odd-log": "CMP,TOMB,RET",
+    "odd-design": "OFF,DEL",
+}
+
+
+def run_on(name, only, out):
+    """Returns the variant's row. Its run's folder stays in `out`."""
+    names, folder = "+".join(COMBINATIONS.get(name, [name])), out / name[:100]
+    command = [Path(sys.executable).with_name("tiercheck"), "run", f"--target=variant:{names}"]
+    command += ["--seed=1", f"--out={folder}", *([f"--only={only}"] if only else [])]
+    (folder / "report.json").unlink(missing_ok=True)
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=RUN_SECONDS)
+    if not (folder / "report.json").exists():
+        return {"variant": name, "problems": [f"no report: {ended.stderr.strip()}"]}
+    return row_of(name, names, folder)
+
+
+def row_of(name, names, folder):
+    report, requirements = read_report(folder), load_catalogue().requirements
+    portable = [r for r in report.results if requirements[r.requirement].scope == "portable"]
+    by_verdict = {
+        verdict.value: found
+        for verdict in Verdict
+        if (found := [each.requirement for each in portable if each.verdict is verdict])
+    }
+    idle = [each.name for each in combination(names) if not has_run(each.name, folder / "evidence")]
+    problems = [f"the patch of {each} never ran" for each in idle]
+    problems += ["the run was interrupted"] * report.interrupted
+    problems += [
+        f"{each.requirement} {each.verdict}: {each.summary}"
+        for each in portable
+        if each.verdict in FALSE_ALARMS
+    ]
+    return {"variant": name, "patch_ran": not idle, "verdicts": by_verdict, "problems": problems}
+
+
+def load():
+    rows = json.loads(RESULTS.read_text()) if RESULTS.exists() else []
+    known = {row["variant"]: row for row in rows}
+    return {name: known[name] for name in (BASELINE, *all_variants()) if name in known}
+
+
+def save(rows):
+    ordered = [rows[name] for name in (BASELINE, *all_variants()) if name in rows]
+    RESULTS.write_text("[\n" + ",\n".join(f"  {json.dumps(row)}" for row in ordered) + "\n]\n")
+    PAGE.write_text(page(rows))
+
+
+def passes(row):
+    return set(row.get("verdicts", {}).get(Verdict.PASS, ()))
+
+
+def kept_share(row, baseline):
+    """A pass that the baseline lacks makes up for none that is lost."""
+    return len(passes(row) & passes(baseline)) / max(1, len(passes(baseline)))
+
+
+def is_green(row, baseline):
+    return not row["problems"] and kept_share(row, baseline) >= KEPT_SHARE
+
+
+def page(rows):
+    baseline = rows.get(BASELINE, {})
+    measured = [row for name, row in rows.items() if name != BASELINE]
+    lines = [
+        "# Variants\n",
+        "A variant gives the reference broker a trait that Kafka lacks but that is legal, so a "
+        "`fail` on it would be a false alarm. `python tools/variants.py all` writes this page and "
+        "`reports/variants.json`. It runs the quick profile once on each variant, with seed 1, and "
+        "counts the verdicts of the portable requirements. The baseline, `plain`, is the broker "
+        "without any variant, met as an unknown product in the same way.\n",
+        f"- {len(measured)} of the {len(all_variants())} variants have been run, and "
+        f"{sum(not row['problems'] for row in measured)} get no `fail` or `error`.",
+        f"- {sum(is_green(row, baseline) for row in measured)} of those also keep at least "
+        f"{KEPT_SHARE:.0%} of the baseline's {len(passes(baseline))} passes.\n",
+        "## Verdicts\n",
+        f"| Variant | pass | {' | '.join(COUNTED)} | Passes kept | Passes lost |",
+        "|---" * (len(COUNTED) + 4) + "|",
+    ]
+    for name, row in rows.items():
+        counts = Counter({verdict: len(ids) for verdict, ids in row.get("verdicts", {}).items()})
+        cells = [str(counts[verdict]) for verdict in (Verdict.PASS, *COUNTED)]
+        cells += [f"{int(100 * kept_share(row, baseline))}%"]
+        cells += [", ".join(sorted(passes(baseline) - passes(row))) or "none"]
+        lines.append(f"| `{name}` | {' | '.join(cells)} |")
+    lines += ["\n## Traits\n", "| Variant | Trait | Why it is legal |", "|---|---|---|"]
+    lines += [f"| `{n}` | {each.trait} | {each.why_legal} |" for n, each in all_variants().items()]
+    return "\n".join(lines) + "\n"
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("mode", choices=("short", "all", "try", "page"))
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every variant")
+    parser.add_argument("--only", metavar="IDS", help="for try: requirements or areas")
+    parser.add_argument("--jobs", type=int, default=2, help="how many runs at once (default: 2)")
+    parser.add_argument("--out", type=Path, default=ROOT / "reports/runs/variants")
+    arguments = parser.parse_intermixed_args()
+    mode, singles = arguments.mode, (BASELINE, *all_variants())
+    if arguments.only and mode != "try":
+        parser.error("only try takes --only")
+    if mode == "all" and (unknown := [name for name in arguments.names if name not in singles]):
+        parser.error(f"unknown variants: {', '.join(unknown)}")
+    if mode == "page":
+        save(load())
+        return 0
+    names = list(SHORT) if mode == "short" else arguments.names or list(singles)
+    try:
+        for name in names:
+            combination("+".join(COMBINATIONS.get(name, [name])))
+    except UsageError as error:
+        parser.error(str(error))
+    selections = [SHORT[name] if mode == "short" else arguments.only for name in names]
+    alarmed = 0
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        for row in pool.map(partial(run_on, out=arguments.out), names, selections):
+            counts = (f"{len(ids)} {verdict}" for verdict, ids in row.get("verdicts", {}).items())
+            problems = row["problems"] or ["nothing passed"] * (not passes(row))
+            print(f"{'ALARM' if problems else 'green'} {row['variant']}: {', '.join(counts)}")
+            print("".join(f"  {each}\n" for each in problems), end="", flush=True)
+            alarmed += bool(problems)
+            if mode == "all":
+                save(load() | {row["variant"]: row})
+    print(f"{len(names) - alarmed} of {len(names)} runs raised no false alarm")
+    return 1 if alarmed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
