@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote, urlsplit
 
 import urllib3
-from minio.credentials import Credentials
+from minio.credentials.credentials import Credentials
 from minio.signer import sign_v4_s3
 from minio.time import to_amz_date
 

@@ -133,7 +133,7 @@ class PackedStore:
         """Moves what is live to one new object, and deletes these."""
         with surviving("replace", names):
             query = "SELECT key, start, size FROM pieces WHERE object = ?"
-            live = {}
+            live: dict[str, bytes] = {}
             for name in names:
                 if rows := self._database.execute(query, (name,)).fetchall():
                     data = await self._store.get(name)
