@@ -1,6 +1,6 @@
 """The tools that one check's cluster, topics and logs share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from random import Random
@@ -48,6 +48,8 @@ def lack_of(
         if capability in missing and release and Version(release) < Version(since):
             return NotApplicable(f"it needs {capability}, which came with Kafka {since}")
     if refused := [n for n in missing if isinstance(n, Capability) and n not in handle.withheld]:
+        if why := handle.not_found.get(refused[0]):
+            return Unsupported(f"the broker lacks {refused[0]}: {why}")
         return Unsupported(f"the broker does not accept {', '.join(refused)}")
     if reason := next(filter(None, map(handle.withheld.get, missing)), ""):
         return NotRun(reason)
@@ -76,6 +78,8 @@ class Context:
         self.probe = Probe(self.session, deadlines.request_s, handle.dialect.quirks)
         self.finished_uploads = FinishedUploads(self.session, self.probe, self.wait)
         self.writers: list[Writer] = []
+        self.progress: Callable[[str], None] = lambda _: None  # tells the user what a survey does
+        self.first_cluster: ClusterHandle | None = None  # of the same target, already surveyed
         self.has_own_cluster = False
         self.saw_loss_of_broker = False  # then the check judges that loss, and it is no error
         self._default_writer: Writer | None = None

@@ -1,5 +1,6 @@
 """All that a check's process knows about a cluster. It travels as JSON."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 import msgspec
@@ -17,7 +18,7 @@ from tiercheck.wire.codes import OffsetQuery
 
 
 class Capability(StrEnum):
-    """What the broker accepts, never what it does well. Without it a check is `unsupported`."""
+    """What the broker has, never what it does well. Without it a check is `unsupported`."""
 
     TIERING = "tiering"
     COMPACTION = "compaction"
@@ -31,6 +32,13 @@ class Capability(StrEnum):
     COPY_DISABLE = "remote.log.copy.disable"
     COPY_LAG = "remote.copy.lag.ms"
     METADATA_TOPIC = "__remote_log_metadata"
+    TIME_RETENTION = "retention by time"
+    SIZE_RETENTION = "retention by size"
+    LOCAL_TIER = "a local tier"  # what is uploaded can still be read without the store
+    BACKGROUND_UPLOAD = "uploads in the background"  # a write is acknowledged before its upload
+    # As in Kafka: none outgrows `segment_bytes`, a filler has one to itself, and the active one is
+    # neither cleaned nor uploaded.
+    SEGMENTS = "segments that roll by size"
 
 
 # The ListOffsets queries that a broker may lack.
@@ -85,6 +93,37 @@ class ColdReadProof(StrEnum):
     LOCAL_START = "local-start"  # ListOffsets -4 lies above the offset
     STORE_JOURNAL = "store-journal"  # its object was read while we fetched it
     WIPE = "wipe"  # the broker has restarted, and no local file holds it
+    RESTART = "restart"  # the broker has restarted, and has read the offset's object since
+
+
+class Roll(StrEnum):
+    """When a broker rolls its active segment."""
+
+    EARLY = "early"  # before an append that would not fit, as Kafka does
+    LATE = "late"  # before the append that follows the one that filled it
+    BY_TIME = "by time"
+
+
+class Sealing(msgspec.Struct, frozen=True):
+    """How a topic's active segment is made to roll."""
+
+    segment_bytes: int
+    size_setting: str | None = "segment.bytes"  # None if the broker takes no such setting
+    roll: Roll = Roll.EARLY
+    # None if the broker takes no batch as large as a segment, so that it is filled in pieces.
+    topic_settings: dict[str, str] | None = {}
+    segment_ms: int | None = None  # `BY_TIME` sets this around a filler, if the broker takes it
+    pause_s: float = 0  # and waits this long for the roll
+
+
+class SettingLimit(msgspec.Struct, frozen=True):
+    """A topic setting that the broker refuses, ignores or clamps."""
+
+    name: str
+    value: str  # which checks ask for only to have the setting out of their way
+    substitute: str | None  # what does as well; None leaves the setting out
+    reason: str
+    is_tiered_only: bool = False
 
 
 class CleanerLoad(msgspec.Struct, frozen=True):
@@ -122,6 +161,15 @@ class Dialect(msgspec.Struct, frozen=True):
     own_quirks: frozenset[Quirk] = frozenset()  # beside those of its release
     evicts_by_wipe: bool = False
     wiped_paths: tuple[str, ...] = ()  # patterns within the data folder
+    sealing: Sealing | None = None  # by default as in Kafka, at `segment_bytes`
+    tiered_sealing: Sealing | None = None  # if it differs on a tiered topic
+    setting_limits: tuple[SettingLimit, ...] = ()
+    unshown_settings: frozenset[str] = frozenset()  # they take effect, but cannot be read back
+
+    def sealing_for(self, settings: Mapping[str, object]) -> Sealing:
+        """How a topic that is created with these settings is sealed."""
+        own = self.tiered_sealing if asks_for_tiering(settings) else None
+        return own or self.sealing or Sealing(self.segment_bytes, self.segment_bytes_setting)
 
     @property
     def quirks(self) -> frozenset[Quirk]:
@@ -131,7 +179,13 @@ class Dialect(msgspec.Struct, frozen=True):
     @property
     def wipes(self) -> bool:
         """Whether every cold read costs a restart, in which the local copies are removed."""
-        return self.evicts_by_wipe or self.cold_read_proof is ColdReadProof.WIPE
+        restarts = self.cold_read_proof in (ColdReadProof.WIPE, ColdReadProof.RESTART)
+        return self.evicts_by_wipe or restarts
+
+
+def asks_for_tiering(settings: Mapping[str, object]) -> bool:
+    """Whether these topic settings turn tiering on."""
+    return str(settings.get("remote.storage.enable")).lower() == "true"
 
 
 class StoreLocation(msgspec.Struct, frozen=True):
@@ -164,6 +218,9 @@ class ClusterHandle(msgspec.Struct, frozen=True):
     withheld: dict[str, str] = {}  # why a capability could not be tried, or a control is lacking
     secrets: tuple[Secret, ...] = ()  # which the broker knows, and might repeat in a message
     refusal: str = ""  # why no check at all can run
+    is_surveyed: bool = False
+    # What the survey looked for in vain, and why. One that is owed is among `capabilities` too.
+    not_found: dict[Capability, str] = {}
 
     def offers(self, need: Capability | Control) -> bool:
         """Whether the cluster has the capability or the control, and it is not withheld."""

@@ -25,6 +25,8 @@ _BY_VERSION = {
     Capability.DELETE_RECORDS: (messages.DELETE_RECORDS, 0),
     **{c: (messages.LIST_OFFSETS, query.min_version) for query, c in QUERY_CAPABILITIES.items()},
 }
+_OF_KAFKAS_LOG = {Capability.TIME_RETENTION, Capability.SIZE_RETENTION, Capability.SEGMENTS}
+_OF_KAFKAS_TIERS = {Capability.LOCAL_TIER, Capability.BACKGROUND_UPLOAD}
 # A JVM's first upload loads many classes, and creates the topic of the segment metadata.
 _FIRST_UPLOAD_DEADLINES = 2
 _CLUSTER_DEFAULTS = (ConfigResource.BROKER, "")
@@ -38,6 +40,7 @@ def prove_ready(context: Context) -> ClusterHandle:
             for capability, settings in BY_SETTINGS.items()
             if _accepts(context, cluster.new_name(), settings)
         }
+    accepted |= _OF_KAFKAS_LOG | (_OF_KAFKAS_TIERS if Capability.TIERING in accepted else set())
     context.handle = replace(context.handle, capabilities=frozenset(accepted))
     prove_working(context)
     return with_metadata_topic(context)

@@ -185,6 +185,8 @@ class _Survey:
                 except Forbidden as refusal:
                     accepted.remove(Capability.TRANSACTIONS)
                     self._withhold(str(refusal), Capability.TRANSACTIONS)
+        accepted |= readiness._OF_KAFKAS_LOG
+        accepted |= readiness._OF_KAFKAS_TIERS if Capability.TIERING in accepted else set()
         self.handle = replace(self.handle, capabilities=frozenset(accepted))
 
     def tier_bounds(self) -> None:
