@@ -12,7 +12,7 @@ def put(store, key, data=b"an index"):
 
 
 def batch(data):
-    return [Fingerprint(0, 0, 0, data[:4], data[4:])]
+    return [Fingerprint(0, 0, 0, data[4:], (data[:4],))]
 
 
 def test_keys_without_an_id_are_shared_out_between_namesakes(tmp_path):

@@ -24,6 +24,7 @@ from tiercheck.kafka.reader import PartitionReader
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Inconclusive, NotRun, Unsupported
 from tiercheck.tiering.cold_reads import EVICT
+from tiercheck.tiering.topic_settings import for_new_topic, sealing_of, showable
 from tiercheck.waiting.waits import nothing
 from tiercheck.wire.codes import ConfigResource, ErrorCode
 from tiercheck.wire.compression import Codec
@@ -161,8 +162,9 @@ class Cluster:
     ) -> Answer:
         """Asks for a topic and returns the broker's answer, for a check that judges a refusal."""
         name = name or self.new_name()
-        sizing = {self.dialect.segment_bytes_setting: segment_bytes or self.dialect.segment_bytes}
-        self._asked_for[name] = {**sizing, **settings}
+        sealing = sealing_of(self.dialect, settings, segment_bytes)
+        self._asked_for[name] = for_new_topic(self.dialect, settings, sealing)
+        self._context.asked_settings[name] = settings
         settings = {**self.dialect.topic_settings, **self._asked_for[name]}
         on = on or self._replicas
         return self.try_create_bare_topic(name, settings, partitions=partitions, on=on)
@@ -186,7 +188,8 @@ class Cluster:
         self, name: str, *, partitions: int = 1, segment_bytes: int | None = None
     ) -> Topic:
         """Waits until a topic that `try_create_topic` made is served, and returns it."""
-        segment_bytes = segment_bytes or self.dialect.segment_bytes
+        settings = self._context.asked_settings.get(name, {})
+        segment_bytes = sealing_of(self.dialect, settings, segment_bytes).segment_bytes
         self.topics.append(Topic(name, partitions, segment_bytes, self._context))
         return self.topics[-1]
 
@@ -319,10 +322,10 @@ class Cluster:
             self._context.watch.forget(topic.id)
 
     def _read_back(self, name: str) -> None:
-        admin, asked = self._context.admin, self._asked_for[name]
+        admin, asked = self._context.admin, showable(self.dialect, self._asked_for[name])
 
         def unshown() -> Settings:
-            if admin.shows(name, asked):
+            if not asked or admin.shows(name, asked):
                 return {}
             return {key: v for key, v in asked.items() if not admin.shows(name, {key: v})}
 

@@ -12,7 +12,7 @@ from tiercheck.errors import HarnessError
 from tiercheck.faults.cluster_control import ClusterControl
 from tiercheck.faults.nodes import NodeAction
 from tiercheck.faults.service import GateService, remote_gate
-from tiercheck.kafka.admin import Admin
+from tiercheck.kafka.admin import Admin, Settings
 from tiercheck.kafka.cluster_handle import (
     CAPABILITY_SINCE,
     Capability,
@@ -78,6 +78,7 @@ class Context:
         self.probe = Probe(self.session, deadlines.request_s, handle.dialect.quirks)
         self.finished_uploads = FinishedUploads(self.session, self.probe, self.wait)
         self.writers: list[Writer] = []
+        self.asked_settings: dict[str, Settings] = {}  # by topic, as the check gave them
         self.progress: Callable[[str], None] = lambda _: None  # tells the user what a survey does
         self.first_cluster: ClusterHandle | None = None  # of the same target, already surveyed
         self.has_own_cluster = False

@@ -11,7 +11,8 @@ from tiercheck.checks.expect import expect_records
 from tiercheck.checks.ledger import Entry, Ledger, put
 from tiercheck.checks.topic_admin import TopicAdmin
 from tiercheck.checks.writer import Writer
-from tiercheck.kafka.cluster_handle import Capability, Control
+from tiercheck.kafka.admin import Settings
+from tiercheck.kafka.cluster_handle import Capability, Control, asks_for_tiering
 from tiercheck.kafka.probe import OffsetAnswer, verified_batches
 from tiercheck.kafka.quirks import Quirk
 from tiercheck.kafka.reader import PartitionReader
@@ -20,14 +21,15 @@ from tiercheck.outcomes import Inconclusive
 from tiercheck.stores.layouts import SegmentPart, StoredSegment
 from tiercheck.tiering.batch_locator import BatchLocator
 from tiercheck.tiering.cold_reads import EVICT, ColdReads
-from tiercheck.tiering.sealing import FILLER_KEY, Sealer, filler_value_bytes
+from tiercheck.tiering.sealing import FILLER_KEY, Sealer
+from tiercheck.tiering.topic_settings import sealing_of, showable, within_limits
 from tiercheck.wire.batches import Batch
 from tiercheck.wire.codes import Isolation, OffsetQuery, error_name
 from tiercheck.wire.records import Record
 
 
 class Segment(NamedTuple):
-    """Sealed records, and the filler after them, which has a segment to itself."""
+    """Sealed records, with any padding, and the filler that begins the next segment."""
 
     records: list[Record]
     filler: Record
@@ -39,8 +41,8 @@ class Segment(NamedTuple):
 
     @property
     def last_offset(self) -> int:
-        """The last offset before the filler, which may be a transaction marker's."""
-        return self.filler.offset - 1
+        """The offset of the last record before the filler."""
+        return self.records[-1].offset if self.records else self.filler.offset - 1
 
 
 class Log(PartitionReader):
@@ -52,14 +54,19 @@ class Log(PartitionReader):
         self.ledger = Ledger()
         self._context = context
         self._serials = count()
-        self._sealer = Sealer(self.name, context.handle.dialect)
-        self._locator = BatchLocator(self, topic.id, self.ledger.records, context)
+        self._random_values: set[bytes | None] = set()
+        self._sealer = Sealer(
+            self.name, context.handle.dialect, topic.sealing, _RollTimer(topic, context)
+        )
+        self._locator = BatchLocator(
+            self, topic.id, self.ledger.records, context, self._random_values
+        )
         self._cold_reads = ColdReads(self, self._locator, context)
 
     def entries(self, how_many: int = 3, *, at_ms: int | None = None) -> list[Entry]:
         """Makes distinct records of varied size, with headers and values that compress well."""
         random = self._context.random
-        return [
+        entries = [
             put(
                 f"key-{serial}",
                 random.randbytes(4).hex() * random.randint(6, 12),
@@ -68,27 +75,47 @@ class Log(PartitionReader):
             )
             for _, serial in zip(range(how_many), self._serials, strict=False)
         ]
+        self._random_values |= {entry.value for entry in entries}
+        return entries
+
+    def announce(self, entries: Sequence[Entry]) -> None:
+        """Lets store faults recognise entries whose write has not been acknowledged yet.
+
+        `write` does this itself. Call it before you send entries in any other way.
+        """
+        if self._context.is_watched:
+            coming = [Record(-1, each.timestamp_ms or 0, each.key, each.value) for each in entries]
+            self._locator.announce(coming)
 
     def write(self, *entries: Entry, by: Writer | None = None) -> list[Record]:
         """Writes the entries as one batch, and returns the records that the ledger gains."""
         return self._write(entries, by)
 
     def seal(self, *, key: str = FILLER_KEY, by: Writer | None = None) -> Record:
-        """Rolls the active segment with a filler too large to share a segment, and returns it.
+        """Writes a filler that begins a new segment, and returns it.
 
-        The filler is dated like the record before it, so it moves no time limit.
+        The filler is dated like the record before it, so it moves no time limit. With
+        `Capability.SEGMENTS` it has that segment to itself. On other brokers padding may go before
+        it, which the ledger holds too. A broker without segments simply gains the filler.
         """
         self._context.require(Control.SEALING)
-        size_bytes = filler_value_bytes(self.topic.segment_bytes, key.encode())
-        value = self._context.random.randbytes(size_bytes)
         at_ms = self.ledger.records[-1].timestamp_ms if self.ledger.records else None
+        for size_bytes in self._sealer.padding_value_bytes():
+            padding_key = f"padding-{len(self.ledger.records)}".encode()
+            self._write([Entry(padding_key, self._random_value(size_bytes), at_ms)], by)
+        value = self._random_value(self._sealer.filler_value_bytes(key.encode()))
+        at_ms = None if at_ms is None else self._sealer.filler_time_ms(at_ms)
         (filler,) = self._write([Entry(key.encode(), value, at_ms)], by, is_filler=True)
         return filler
 
     def write_segment(self, *batches: Sequence[Entry], at_ms: int | None = None) -> Segment:
         """Writes the batches, by default three of three records each, and seals them."""
         batches = batches or tuple(self.entries(at_ms=at_ms) for _ in range(3))
-        return Segment([record for batch in batches for record in self.write(*batch)], self.seal())
+        earlier = len(self.ledger.records)
+        for batch in batches:
+            self.write(*batch)
+        filler = self.seal()
+        return Segment(self.ledger.records[earlier:-1], filler)
 
     def fill(self, segments: int, *, at_ms: int | None = None) -> list[Segment]:
         """Writes and seals this many segments, each of nine records."""
@@ -134,7 +161,8 @@ class Log(PartitionReader):
     def wait_until_uploaded(self, offset: int) -> None:
         """Waits until the offset is uploaded. That does not make a read of it remote."""
         self._context.require(Control.UPLOADS)
-        self.wait.until(f"offset {offset} is uploaded", self.last_tiered, lambda at: at >= offset)
+        served = self._locator.served_at_or_before(offset)
+        self.wait.until(f"offset {offset} is uploaded", self.last_tiered, lambda at: at >= served)
 
     def wait_until_only_remote(
         self, offset: int, *, meanwhile: Callable[[], object] = lambda: None
@@ -229,9 +257,17 @@ class Log(PartitionReader):
     ) -> list[Record]:
         self._note_new_batches()  # a transaction's marker, perhaps
         self._sealer.before_write(is_filler=is_filler)
-        records = (by or self._context.writer).write(self, self.ledger, entries)
+        now_ms = self.wait.clock.now_ms()
+        dated = [e._replace(timestamp_ms=now_ms) if e.timestamp_ms is None else e for e in entries]
+        self.announce(dated)
+        records = (by or self._context.writer).write(self, self.ledger, dated)
+        self._sealer.after_write(records)
         self._note_new_batches()
         return records
+
+    def _random_value(self, size_bytes: int) -> bytes:
+        self._random_values.add(value := self._context.random.randbytes(size_bytes))
+        return value
 
     def _note_new_batches(self) -> None:
         if self._context.is_watched:
@@ -243,4 +279,38 @@ class Topic(TopicAdmin):
 
     def __init__(self, name: str, partitions: int, segment_bytes: int, context: Context) -> None:
         super().__init__(name, partitions, segment_bytes, context)
+        asked = context.asked_settings.get(name, {})
+        self._is_tiered = asks_for_tiering(asked)
+        self.sealing = sealing_of(context.handle.dialect, asked, segment_bytes)
         self.logs = [Log(self, partition, context) for partition in range(partitions)]
+
+    def alter(self, settings: Settings) -> None:
+        """Changes the settings, and returns once the broker shows them.
+
+        Its background work may lag. A setting that the broker lacks makes the check unsupported.
+        """
+        dialect = self._context.handle.dialect
+        self._is_tiered |= asks_for_tiering(settings)
+        fitted = within_limits(dialect, settings, is_tiered=self._is_tiered)
+        shown = showable(dialect, fitted)
+        if shown != fitted and not (answer := self.try_alter(fitted)).accepted:
+            raise Inconclusive(f"the broker refused the settings {dict(fitted)}: {answer}")
+        if shown:
+            super().alter(shown)
+
+
+class _RollTimer:
+    """Shortens a topic's `segment.ms` for the time of one write."""
+
+    def __init__(self, topic: Topic, context: Context) -> None:
+        self._topic = topic
+        self._usual: str | None = None
+        self._context = context
+
+    def set_segment_ms(self, segment_ms: int | None) -> None:
+        if segment_ms is not None:
+            self._usual = self._topic.settings().get("segment.ms")
+        self._topic.alter({"segment.ms": segment_ms or self._usual})
+
+    def pause(self, seconds: float) -> None:
+        self._context.wait.clock.pause(seconds)

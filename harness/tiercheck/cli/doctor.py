@@ -17,7 +17,9 @@ from rich.text import Text
 from tiercheck.infra.provision.cache import CACHE_VARIABLE, cache_folder, cache_is_writable
 from tiercheck.infra.provision.java import CONDA_JDK, OLDEST_JAVA_MAJOR, Jdk, JdkSearch, find_jdk
 from tiercheck.infra.provision.kafka import DEFAULT_KAFKA_RELEASE, cached_kafka_releases
+from tiercheck.infra.provision.kfake import KFAKE_VERSION, find_kfake
 from tiercheck.infra.provision.maven import find_maven, maven_version
+from tiercheck.infra.provision.nisshi import NISSHI_VERSION, find_nisshi
 from tiercheck.infra.provision.toxiproxy import TOXIPROXY_VERSION, find_toxiproxy
 from tiercheck.runner.options import TARGET_FLAGS, TEAM_FLAGS, RunOptions, add_flags
 from tiercheck.stores.kinds import BACKENDS
@@ -72,6 +74,7 @@ def main(args: argparse.Namespace) -> int:
         _kafka(releases),
         *_stores(),
         _toxiproxy(),
+        *_other_brokers(),
     ]
     blocked = [finding.subject for finding in findings if finding.status is _Status.BLOCKED]
 
@@ -162,3 +165,15 @@ def _toxiproxy() -> _Finding:
     go = shutil.which("go") or "a Go from conda-forge"
     detail = f"no toxiproxy-server on PATH; --profile full builds {TOXIPROXY_VERSION} with {go}"
     return _Finding("Toxiproxy", _Status.MISSING, detail)
+
+
+def _other_brokers() -> Iterator[_Finding]:
+    for label, version, program, build in (
+        ("kfake", KFAKE_VERSION, find_kfake(), "Go, in a minute"),
+        ("Nisshi", NISSHI_VERSION, find_nisshi(), "Rust, in 10 minutes"),
+    ):
+        if program:
+            yield _Finding(label, _Status.OK, f"cached: {version}")
+        else:
+            advice = f"`tiercheck run --target {label.lower()}` builds {version} with {build}"
+            yield _Finding(label, _Status.MISSING, advice)

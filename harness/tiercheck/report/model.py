@@ -88,6 +88,14 @@ class QuirkInfo(msgspec.Struct, frozen=True):
     reason: str
 
 
+class NotFound(msgspec.Struct, frozen=True):
+    """A feature that the survey looked for in vain."""
+
+    name: str
+    reason: str
+    is_owed: bool = False  # it is declared, claimed or implied, so its checks ran all the same
+
+
 class TargetInfo(msgspec.Struct, frozen=True):
     name: str
     version: str
@@ -96,6 +104,7 @@ class TargetInfo(msgspec.Struct, frozen=True):
     capabilities: tuple[str, ...] = ()
     mutant: MutantInfo | None = None
     quirks: tuple[QuirkInfo, ...] = ()
+    not_found: tuple[NotFound, ...] = ()
 
     @property
     def title(self) -> str:

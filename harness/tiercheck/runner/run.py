@@ -16,7 +16,7 @@ from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, Simulator
 from tiercheck.plugin.subject import Stage, Subject
 from tiercheck.report.coverage import issue_ids_in
 from tiercheck.report.folder import RunFolder, as_typed
-from tiercheck.report.model import FORMAT, CheckResult, QuirkInfo, Report, TargetInfo
+from tiercheck.report.model import FORMAT, CheckResult, NotFound, QuirkInfo, Report, TargetInfo
 from tiercheck.report.verdicts import stale_entries
 from tiercheck.rpc.client import ControlEndpoint
 from tiercheck.rpc.interface import serve
@@ -88,6 +88,7 @@ class Run(RunCalls):
         self._planning = threading.Lock()
         self._capabilities: frozenset[Capability] = frozenset()
         self._quirks: tuple[QuirkInfo, ...] = ()
+        self._not_found: tuple[NotFound, ...] = ()
         self._cleanup = ExitStack()
         self._mutant = self.target.mutant_info()
 
@@ -188,6 +189,10 @@ class Run(RunCalls):
             self._capabilities = cluster.capabilities
             quirks = sorted(cluster.dialect.quirks)
             self._quirks = tuple(QuirkInfo(quirk.value, quirk.reason) for quirk in quirks)
+            self._not_found = tuple(
+                NotFound(feature.value, reason, feature in cluster.capabilities)
+                for feature, reason in sorted(cluster.not_found.items())
+            )
         self._handle = RunHandle(
             cluster,
             self.options.seed,
@@ -264,6 +269,7 @@ class Run(RunCalls):
                 tuple(sorted(self._capabilities)),
                 self._mutant,
                 self._quirks,
+                self._not_found,
             ),
             seed=self.options.seed,
             results=results,

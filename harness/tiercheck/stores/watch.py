@@ -26,7 +26,7 @@ from tiercheck.stores.base import ObjectNotFound, ObjectStore, StoredObject
 from tiercheck.stores.fingerprints import Fingerprint
 from tiercheck.stores.s3.requests import RequestKind, S3Request
 
-_MAX_OBJECT_BYTES = 64 * 1024 * 1024
+_MAX_OBJECT_BYTES = 128 * 1024 * 1024
 _LISTING_LASTS_S = 1  # behind the proxy, which says when the store has changed
 _OPERATIONS = {
     RequestKind.WRITE: Operation.COPY,
@@ -74,6 +74,8 @@ class StoreWatch:
         self._lock = threading.Lock()
         self._listing_lock = threading.Lock()
         self._fingerprints: dict[str, list[Fingerprint]] = {}
+        self._coming: dict[str, list[Fingerprint]] = {}  # of each topic's latest write
+        self._has_seen_a_write = False
         self._objects: dict[str, _Object] = {}
         self._read_at_s: defaultdict[str, list[float]] = defaultdict(list)
         self._newest_topic_id = ""
@@ -87,6 +89,7 @@ class StoreWatch:
     def serve(self, server: ControlServer) -> None:
         """Let the checks' processes call it."""
         server.expose("watch", self.begin, self.note, self.forget, self.holdings, self.keys)
+        server.expose("watch", self.announce, self.may_have_missed_uploads)
 
     def begin(self, topic_id: str) -> None:
         """For a check that runs alone: what appears until its next topic is this one's."""
@@ -102,10 +105,24 @@ class StoreWatch:
         with self._lock:
             self._fingerprints.setdefault(topic_id, []).extend(fingerprints)
 
+    def announce(self, topic_id: str, fingerprints: list[Fingerprint]) -> None:
+        """Remember records that are being written, since a broker may upload before it replies.
+
+        They tell whose a request is, and never that something is stored.
+        """
+        with self._lock:
+            self._fingerprints.setdefault(topic_id, [])
+            self._coming[topic_id] = fingerprints
+
+    def may_have_missed_uploads(self) -> bool:
+        """False only if the broker is known to have written nothing to its store."""
+        return self._key_prefix is None or self._has_seen_a_write
+
     def forget(self, topic_id: str) -> None:
         """Drop what is remembered of a topic whose check has ended."""
         with self._lock:
             self._fingerprints.pop(topic_id, None)
+            self._coming.pop(topic_id, None)
             self._objects = {
                 key: held
                 for key, held in self._objects.items()
@@ -148,6 +165,7 @@ class StoreWatch:
         if request.phase is Phase.AFTER and request.kind is not RequestKind.READ:
             self._changed_at_s = time.monotonic()
         if (request.phase, request.kind) == (Phase.AFTER, RequestKind.WRITE):
+            self._has_seen_a_write = True
             with self._lock:  # what is written over may keep its size
                 for key in self._keys_of(request):
                     self._objects.pop(key, None)
@@ -171,15 +189,26 @@ class StoreWatch:
         return [key for key in keys if key not in shared or owners.get(key, ids[-1]) == topic_id]
 
     def _calls(self, request: S3Request) -> list[StoreCall]:
+        calls = self._calls_about_batches(request)
+        if calls or request.method not in ("GET", "HEAD"):
+            return calls
+        # A listing, or a read of what holds no batch, is how a broker finds its data.
+        return [StoreCall(Operation.READ_INDEX, request.phase, "", 0, "", 0, -1)]
+
+    def _calls_about_batches(self, request: S3Request) -> list[StoreCall]:
         if (operation := _OPERATIONS.get(request.kind)) is None or request.method == "HEAD":
             return []
         calls = []
         for key in self._keys_of(request):
             held = _Object(request.body) if operation is Operation.COPY else self._load(key)
             for topic_id in list(self._fingerprints) if held else ():
+                found = self._search(key, held or _Object(b""), topic_id)
+                if operation is Operation.COPY and not found:
+                    coming = self._coming.get(topic_id, ())
+                    found = self._holdings(key, [c for c in coming if c.is_in(request.body)])
                 calls += [
                     StoreCall(operation, request.phase, topic_id, h.partition, key, *_span(h))
-                    for h in self._search(key, held or _Object(b""), topic_id)
+                    for h in found
                 ]
         return calls
 
@@ -218,6 +247,9 @@ class StoreWatch:
                     held.found[topic_id].append(fingerprint)
             held.searched[topic_id] = len(known)
             found = list(held.found.get(topic_id, ()))
+        return self._holdings(key, found)
+
+    def _holdings(self, key: str, found: list[Fingerprint]) -> list[Holding]:
         return [
             Holding(
                 key,

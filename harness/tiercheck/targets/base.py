@@ -133,6 +133,10 @@ class Target(ABC):
         """Returns the breaches that are known of this version and plugin."""
         return applicable(known_issues_of(self.name), version=self.version, plugin=self.plugin)
 
+    def listed_issues(self) -> tuple[KnownIssue, ...]:
+        """Returns every entry that could describe a violation here, whatever its versions."""
+        return known_issues_of(self.name)
+
     def inherited_issues(self) -> tuple[KnownIssue, ...]:
         """Another broker's. They excuse as its own do, but to be free of one is no fault."""
         return ()

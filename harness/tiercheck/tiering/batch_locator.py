@@ -1,6 +1,9 @@
 """Where a partition's batches lie, for a broker that does not say so by ListOffsets -4 and -5."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Container, Iterable, Sequence
 from fnmatch import fnmatchcase
+from operator import attrgetter
 from pathlib import Path
 from typing import Protocol
 
@@ -13,6 +16,7 @@ from tiercheck.wire.codes import RETRIABLE_ERRORS, Isolation, error_name
 from tiercheck.wire.records import Record
 
 _WIDEST_GAP = 64  # that compaction leaves in a check's log
+_BY_THE_STORES_READS = (ColdReadProof.STORE_JOURNAL, ColdReadProof.RESTART)
 
 
 class ClusterAccess(Protocol):
@@ -34,14 +38,39 @@ class BatchLocator:
     """Finds a partition's batches in the store's objects and in the broker's files."""
 
     def __init__(
-        self, log: PartitionReader, topic_id: str, written: list[Record], access: ClusterAccess
+        self,
+        log: PartitionReader,
+        topic_id: str,
+        written: list[Record],
+        access: ClusterAccess,
+        random_values: Container[bytes | None] = (),
     ) -> None:
-        """`written` is the caller's list of acknowledged records, which goes on growing."""
+        """`written` is the caller's list of acknowledged records, which goes on growing.
+
+        So does `random_values`, the values that no other topic holds.
+        """
+        self._random_values = random_values
         self._log, self._topic_id, self._written, self._access = log, topic_id, written, access
         self._noted: set[Fingerprint] = set()
+        self._samples: set[bytes] = set()
         self._noted_below = 0
-        if access.handle.dialect.cold_read_proof is ColdReadProof.STORE_JOURNAL:
+        if access.handle.dialect.cold_read_proof in _BY_THE_STORES_READS:
             access.probe.timed_fetches_s.setdefault(log.name, [])
+
+    def announce(self, records: Sequence[Record]) -> None:
+        """Tells the watch of records that are about to be written, whatever their offsets say."""
+        coming = [
+            record._replace(offset=self._noted_below + index)
+            for index, record in enumerate(records)
+        ]
+        self._access.watch.announce(self._topic_id, list(self._of_records(coming)))
+
+    def served_at_or_before(self, offset: int) -> int:
+        """The offset itself, or the last before it if the broker is known to have skipped it."""
+        if offset >= self._noted_below:
+            return offset
+        earlier = (each.last_offset for each in self._noted if each.first_offset <= offset)
+        return min(offset, max(earlier, default=offset))
 
     def note_new_batches(self) -> None:
         """Learns new batches before they are sealed, to know them when they are uploaded."""
@@ -77,6 +106,11 @@ class BatchLocator:
         reads = [at_s for held in telling for at_s in held.read_at_s]
         return any(began_s <= at_s <= ended_s for at_s in reads for began_s, ended_s in fetches)
 
+    def was_read_since(self, offset: int, since_s: float) -> bool:
+        """Fetches the offset, and tells whether the broker has read its object since that time."""
+        holders = self._holders(self._visit(offset)[0])
+        return any(at_s >= since_s for held in holders for at_s in held.read_at_s)
+
     def is_on_disk(self, offset: int, *, apart_from: tuple[str, ...] = ()) -> bool:
         """Whether a broker's file holds the offset, outside the paths that match `apart_from`."""
         offset, _ = self._visit(offset)
@@ -99,7 +133,7 @@ class BatchLocator:
 
     def _visit(self, offset: int) -> tuple[int, str | None]:
         """Fetches it, or in a gap the last batch before it. Gives that offset, and any anomaly."""
-        name = self._log.name
+        name, offset = self._log.name, self.served_at_or_before(offset)
         for at in range(offset, max(offset - _WIDEST_GAP, -1), -1):
             reply = self._access.probe.fetch({name: at}, partition_max_bytes=1)[name]
             if reply.error:
@@ -118,10 +152,32 @@ class BatchLocator:
         return any(written.get(record.offset, record) != record for record in served)
 
     def _note(self, reply: FetchReply) -> None:
-        seen = {Fingerprint.of(self._log.name.partition, batch) for batch in reply.batches}
-        if new := seen - self._noted:
+        new: set[Fingerprint] = set()
+        for batch in reply.batches:
+            if (whole := Fingerprint.of(self._log.name.partition, batch)) not in self._noted:
+                new |= {whole, *self._of_records_in(whole)}
+        if new:
             self._noted |= new
             self._access.watch.note(self._log.name.topic, self._topic_id, list(new))
+
+    def _of_records_in(self, batch: Fingerprint) -> list[Fingerprint]:
+        """What a broker stores need not be the batch that it serves. A repeat tells nothing."""
+        offset_of = attrgetter("offset")
+        start = bisect_left(self._written, batch.first_offset, key=offset_of)
+        end = bisect_right(self._written, batch.last_offset, key=offset_of)
+        found = self._of_records(self._written[start:end])
+        unseen = [each for each in found if each.sample not in self._samples]
+        self._samples |= {each.sample for each in unseen}
+        return unseen
+
+    def _of_records(self, batch: Sequence[Record]) -> Iterable[Fingerprint]:
+        """Of a batch's first and last record."""
+        for record in (*batch[:1], *batch[1:][-1:]):
+            is_random = record.value in self._random_values
+            if found := Fingerprint.of_record(
+                self._log.name.partition, record, is_random=is_random
+            ):
+                yield found
 
     def _holders(self, offset: int) -> list[Holding]:
         return [

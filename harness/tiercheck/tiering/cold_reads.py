@@ -3,6 +3,7 @@
 An object in the store proves nothing, since the broker may still read its local copy.
 """
 
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -43,7 +44,7 @@ class ColdReads:
         match self._dialect.cold_read_proof:
             case ColdReadProof.LOCAL_START:
                 return self._log.local_start() <= offset
-            case ColdReadProof.STORE_JOURNAL:
+            case ColdReadProof.STORE_JOURNAL | ColdReadProof.RESTART:
                 return not self._locator.was_served_from_the_store(offset)
             case ColdReadProof.WIPE:
                 return self._locator.is_on_disk(offset)
@@ -51,8 +52,7 @@ class ColdReads:
     def wait_until_only_remote(self, offset: int, meanwhile: Callable[[], object]) -> None:
         """Records a witness that the offset's reads are remote. Each look calls `meanwhile`."""
         log, locator = self._log, self._locator
-        if self._dialect.wipes:
-            self._wipe(offset, meanwhile)
+        restarted_s = self._wipe(offset, meanwhile) if self._dialect.wipes else 0
         match self._dialect.cold_read_proof:
             case ColdReadProof.LOCAL_START:
                 ask, probe = _after(meanwhile, log.local_start), self._access.probe
@@ -69,8 +69,14 @@ class ColdReads:
             case ColdReadProof.WIPE:
                 fact = f"after a restart no local file held offset {offset}"
                 log.wait.witness(fact, locator.has_left_the_disk(offset))
+            case ColdReadProof.RESTART:
+                log.wait.until(
+                    f"after a restart the broker read offset {offset} from the store",
+                    lambda: locator.was_read_since(offset, restarted_s),
+                )
 
-    def _wipe(self, offset: int, meanwhile: Callable[[], object]) -> None:
+    def _wipe(self, offset: int, meanwhile: Callable[[], object]) -> float:
+        """Restarts the broker once only the store need hold the offset. Gives the time of that."""
         wait, locator = self._log.wait, self._locator
         is_stored = _after(meanwhile, lambda: locator.is_stored(offset))
         wait.until(f"offset {offset} is in the store", is_stored)
@@ -79,7 +85,9 @@ class ColdReads:
                 f"offset {offset} is evicted",
                 lambda: not locator.is_on_disk(offset, apart_from=self._dialect.wiped_paths),
             )
+        restarted_s = time.monotonic()
         self._access.restart(wipe=True)
+        return restarted_s
 
 
 def _after(first: Callable[[], object], observe: Callable[[], T]) -> Callable[[], T]:

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from tiercheck.kafka.admin import Settings, setting_text
-from tiercheck.kafka.cluster_handle import Dialect, Sealing, SettingLimit, asks_for_tiering
+from tiercheck.kafka.cluster_handle import Dialect, Sealing, asks_for_tiering
+from tiercheck.outcomes import Unsupported
 
 
 def sealing_of(dialect: Dialect, settings: Settings, segment_bytes: int | None = None) -> Sealing:
@@ -22,19 +23,25 @@ def for_new_topic(dialect: Dialect, settings: Settings, sealing: Sealing) -> Set
 
 
 def within_limits(dialect: Dialect, settings: Settings, *, is_tiered: bool) -> Settings:
-    """Replaces or leaves out each value that the broker does not take and no check rests on."""
-    fitted = dict(settings)
-    for limit in limits_on(dialect, settings, is_tiered=is_tiered):
-        if (value := settings[limit.name]) is not None and setting_text(value) == limit.value:
-            fitted.pop(limit.name, None)
-            fitted |= {} if limit.substitute is None else {limit.name: limit.substitute}
+    """Replaces or leaves out each value that the broker does not take and no check rests on.
+
+    Raises `Unsupported` for any other value of a setting that the broker lacks.
+    """
+    in_force = [each for each in dialect.setting_limits if is_tiered or not each.is_tiered_only]
+    substitutes = {(each.name, each.value): each.substitute for each in in_force}
+    lacking = {each.name: each.reason for each in in_force if each.substitute is None}
+    fitted: dict[str, str | int | float | bool | None] = {}
+    for name, value in settings.items():
+        asked = (name, "" if value is None else setting_text(value))
+        if substitutes.get(asked) is not None:
+            fitted[name] = substitutes[asked]
+        elif name not in lacking:
+            fitted[name] = value
+        elif value is not None and asked not in substitutes:
+            raise Unsupported(f"the check needs {name}={asked[1]}, but {lacking[name]}")
     return fitted
 
 
-def limits_on(dialect: Dialect, settings: Settings, *, is_tiered: bool) -> list[SettingLimit]:
-    """What the survey found against these settings, on a tiered topic or on another."""
-    return [
-        limit
-        for limit in dialect.setting_limits
-        if limit.name in settings and (is_tiered or not limit.is_tiered_only)
-    ]
+def showable(dialect: Dialect, settings: Settings) -> Settings:
+    """Those of the settings that DescribeConfigs should show."""
+    return {key: v for key, v in settings.items() if key not in dialect.unshown_settings}

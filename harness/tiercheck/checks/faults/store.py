@@ -85,7 +85,11 @@ class StoreFaults:
         return self._add(Rule(Action.HOLD, operation, _id(topic), phase, from_offset))
 
     def delay(self, operation: Operation, topic: Topic | None, delay_ms: int) -> StoreFault:
-        """Makes the call wait for `delay_ms` before it goes on."""
+        """Makes the call wait for `delay_ms` before it goes on.
+
+        In the S3 proxy, `READ_INDEX` on every topic stands for each listing, and for each read
+        that is not of a check's batches.
+        """
         if operation is Operation.DELETE:
             self._context.require_exclusive("delay a delete")
         return self._add(Rule(Action.DELAY, operation, _id(topic), delay_ms=delay_ms))
@@ -173,7 +177,9 @@ def _id(topic: Topic | None) -> str | None:
 
 
 def _shows_in_s3(rule: Rule) -> bool:
-    """The proxy knows an object by the batches in it, so it knows no index."""
+    """The proxy knows an object by the batches in it, so it cannot tell whose an index is."""
+    if (rule.action, rule.operation, rule.topic_id) == (Action.DELAY, Operation.READ_INDEX, None):
+        return True
     return (
         rule.action in (Action.PASS, Action.FAIL, Action.HOLD, Action.DELAY)
         and rule.phase is not Phase.PART_WAY

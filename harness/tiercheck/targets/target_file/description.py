@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from tiercheck.catalogue.model import Impact
 from tiercheck.config.user_toml import Seconds, Verbatim
 from tiercheck.kafka.cluster_handle import ColdReadProof
 from tiercheck.stores.kinds import BACKENDS
@@ -151,6 +152,7 @@ class OwnIssue(msgspec.Struct, frozen=True):
     versions: str = ""
     ticket: str | None = None
     racy: bool = False
+    impact: Impact | None = None
 
 
 class Description(msgspec.Struct, frozen=True):

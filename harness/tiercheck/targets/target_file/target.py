@@ -92,6 +92,10 @@ class DescribedTarget(Target):
             if not issue.versions or applicable([issue], version=self.version, plugin=self.plugin)
         )
 
+    def listed_issues(self) -> tuple[KnownIssue, ...]:
+        """Returns the file's entries, and Kafka's if it is like a release."""
+        return self._own_issues + (known_issues_of("kafka") if self.kafka_release else ())
+
     def inherited_issues(self) -> tuple[KnownIssue, ...]:
         """Returns the known issues of the Kafka release that it is like."""
         kafkas = known_issues_of("kafka")
