@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import count
 
 from tiercheck.wire.batches import split_batches
-from tiercheck.wire.messages import FETCH, LIST_OFFSETS, METADATA, PRODUCE, Message
+from tiercheck.wire.messages import FETCH, PRODUCE, Message
 from tiercheck_reference.api.context import Context
 from tiercheck_reference.log.epochs import NO_EPOCH
 from tiercheck_reference.variants.declaring import Handler, Patch, handling, replying, variant
@@ -67,7 +67,7 @@ def empty_without_a_wait() -> list[Patch]:
 
 @variant()
 def no_leader_epochs() -> list[Patch]:
-    """The leader epoch is -1 in every batch, as in Tansu, and also in Metadata and ListOffsets.
+    """The leader epoch is -1 in every batch, as in Tansu.
 
     The protocol gives -1 for an unknown epoch, and clients then do without truncation checks.
     """
@@ -76,16 +76,7 @@ def no_leader_epochs() -> list[Patch]:
         whole = b"".join(b.placed(b.header.base_offset, NO_EPOCH).data for b in split_batches(data))
         return whole + data[len(whole) :]
 
-    def forget_epochs(reply: Message) -> None:
-        for topic in reply.topics:
-            for partition in topic.partitions:
-                partition.leader_epoch = NO_EPOCH
-
-    return [
-        _serving_instead(without_epochs),
-        replying(METADATA, forget_epochs),
-        replying(LIST_OFFSETS, forget_epochs),
-    ]
+    return [_serving_instead(without_epochs)]
 
 
 @variant()
