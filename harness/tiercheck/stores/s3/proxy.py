@@ -22,7 +22,7 @@ from tiercheck.stores.s3.bucket import S3Bucket
 from tiercheck.stores.s3.requests import S3Request
 
 _MAX_BATCH_DELETE_BYTES = 2 * 1024 * 1024  # S3 allows 1,000 keys of 1 KiB
-_MAX_SHOWN_BODY_BYTES = 64 * 1024 * 1024
+_MAX_SHOWN_BODY_BYTES = 128 * 1024 * 1024
 _STORE_TIMEOUT_S = 120
 _REFUSALS = {
     S3Action.UNAVAILABLE: (HTTPStatus.SERVICE_UNAVAILABLE, "SlowDown"),
