@@ -78,14 +78,14 @@ def test_only_kafkas_lock_is_waited_for_and_only_after_the_eviction(release, loc
 @pytest.mark.parametrize(
     ("release", "isolation", "asked_ms", "sent_ms"),
     [
-        (None, Isolation.READ_COMMITTED, 0, 0),
-        ("3.8.0", Isolation.READ_COMMITTED, 0, 0),
+        (None, Isolation.READ_COMMITTED, 0, 500),
+        ("3.8.0", Isolation.READ_COMMITTED, 0, 500),
         ("3.7.1", Isolation.READ_UNCOMMITTED, 0, 1000),
         ("3.7.1", Isolation.READ_COMMITTED, 0, 3000),
         ("3.7.1", Isolation.READ_COMMITTED, 20, 20),
     ],
 )
-def test_a_fetch_offers_to_wait_only_where_it_must(release, isolation, asked_ms, sent_ms):
+def test_a_fetch_offers_a_longer_wait_only_where_it_must(release, isolation, asked_ms, sent_ms):
     session = MagicMock()
     probe = Probe(session, 1, quirks_of(release))
     probe.fetch({PARTITION: 0}, isolation=isolation, max_wait_ms=asked_ms)

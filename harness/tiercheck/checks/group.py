@@ -7,12 +7,13 @@ from typing import Literal, cast
 import confluent_kafka
 from confluent_kafka import KafkaException
 
-from tiercheck.checks.consumer import FATAL_ERRORS, POLL_S, reading_settings, record_of
+from tiercheck.checks.consumer import POLL_S, raise_if_fatal, reading_settings, record_of
 from tiercheck.checks.context import Context
 from tiercheck.checks.log import Topic
 from tiercheck.kafka.librdkafka import client_settings
 from tiercheck.kafka.permissions import Forbidden, raise_if_client_is_forbidden
-from tiercheck.outcomes import Unsupported, broken
+from tiercheck.kafka.session import TopicPartition
+from tiercheck.outcomes import Unsupported
 from tiercheck.waiting.waits import expiry_as_violation
 from tiercheck.wire import messages
 from tiercheck.wire.records import Record
@@ -120,8 +121,9 @@ class Member:
             return False
         if (error := message.error()) is None:
             self._received[cast(int, message.partition())].append(record_of(message))
-        elif kind := FATAL_ERRORS.get(error.code()):
-            raise broken(kind, expected="a group to read on from its offset", observed=error.str())
         else:
+            name = TopicPartition(self._topic.name, message.partition() or 0)
+            expected = "a group to read on from its offset"
+            raise_if_fatal(error, name, message.offset() or 0, expected)
             raise_if_client_is_forbidden(error, "Read")
         return error is None

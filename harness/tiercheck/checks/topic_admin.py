@@ -5,10 +5,11 @@ from uuid import uuid4
 from tiercheck.checks.context import Context
 from tiercheck.faults.rules import JournalEntry, Operation, Phase, StoreCall
 from tiercheck.kafka.admin import Answer, Settings
+from tiercheck.kafka.replica_probe import NO_LEADER
 from tiercheck.kafka.session import TopicPartition
-from tiercheck.kafka.transport import Address
+from tiercheck.kafka.transport import Address, expiry_as_stall
 from tiercheck.outcomes import Inconclusive
-from tiercheck.wire.codes import ConfigResource, OffsetQuery, error_name
+from tiercheck.wire.codes import ConfigResource, ErrorCode, OffsetQuery, error_name
 from tiercheck.wire.ids import format_id
 
 
@@ -20,11 +21,12 @@ class TopicAdmin:
         self.name = name
         self.segment_bytes = segment_bytes
         self._context = context
-        context.wait.poll(
-            "a new topic is served",
-            lambda: serving_error(context, name, partitions),
-            lambda error: error is None,
-        )
+        with expiry_as_stall("ListOffsets"):
+            context.wait.poll(
+                "a new topic is served",
+                lambda: serving_error(context, name, partitions),
+                lambda error: error is None,
+            )
         if context.handle.addresses:  # a client may ask any node
             context.nodes.placement(TopicPartition(name, partitions - 1))
         elif context.handle.is_foreign:
@@ -110,4 +112,7 @@ def serving_error(context: Context, name: str, partitions: int) -> str | None:
         if answer.error:
             return error_name(answer.error)
     metadata = context.session.metadata(name)
-    return error_name(metadata.error) if metadata.error else None
+    if metadata.error:
+        return error_name(metadata.error)
+    is_led = all(metadata.leaders.get(index, NO_LEADER) != NO_LEADER for index in range(partitions))
+    return None if is_led else ErrorCode.LEADER_NOT_AVAILABLE.name

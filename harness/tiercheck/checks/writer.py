@@ -1,6 +1,6 @@
 """Ordinary writes, through confluent-kafka."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -8,19 +8,20 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from tiercheck.checks.ledger import Entry, Ledger
-from tiercheck.kafka.librdkafka import client_settings
+from tiercheck.kafka.librdkafka import client_settings, sending
 from tiercheck.kafka.permissions import raise_if_client_is_forbidden
 from tiercheck.kafka.reader import PartitionReader
 from tiercheck.kafka.session import TopicPartition
-from tiercheck.kafka.transport import Route
+from tiercheck.kafka.transport import Route, expiry_as_stall
 from tiercheck.outcomes import Inconclusive
-from tiercheck.waiting.waits import Waits
+from tiercheck.waiting.waits import Waits, nothing
 from tiercheck.wire.compression import Codec
 from tiercheck.wire.records import Record
 
 _BULK_BATCH_BYTES = 64 * 1024
-_MAX_RECORD_BYTES = 16 * 1024 * 1024  # leaves the limit to the broker
+_MAX_RECORD_BYTES = 64 * 1024 * 1024  # leaves the limit to the broker
 _BULK_RECORDS_PER_FLUSH = 50_000
+_CALL_S = 1  # after which a call to librdkafka returns, and the check's own wait takes over
 
 
 class Writer:
@@ -84,20 +85,21 @@ class Writer:
             else:
                 errors.append(error)
 
-        for entry in entries:
-            timestamp_ms = now_ms if entry.timestamp_ms is None else entry.timestamp_ms
-            self._producer.produce(
-                name.topic,
-                entry.value,
-                entry.key,
-                name.partition,
-                timestamp=timestamp_ms,
-                headers=list(entry.headers),
-                on_delivery=partial(
-                    delivered, Record(-1, timestamp_ms, entry.key, entry.value, entry.headers)
-                ),
-            )
-        self._flush()
+        with sending("Produce"), expiry_as_stall("Produce"):
+            for entry in entries:
+                timestamp_ms = now_ms if entry.timestamp_ms is None else entry.timestamp_ms
+                self._producer.produce(
+                    name.topic,
+                    entry.value,
+                    entry.key,
+                    name.partition,
+                    timestamp=timestamp_ms,
+                    headers=list(entry.headers),
+                    on_delivery=partial(
+                        delivered, Record(-1, timestamp_ms, entry.key, entry.value, entry.headers)
+                    ),
+                )
+            self._flush()
         if errors:
             if errors[0] is not None:
                 raise_if_client_is_forbidden(errors[0], "Write")
@@ -108,12 +110,16 @@ class Writer:
         # Until librdkafka knows the topic, it may sit on the first write for half a second.
         if topic not in self._known_topics:
             self._known_topics.add(topic)
-            for _ in range(2):
-                self._producer.list_topics(topic, timeout=self._timeout_s)
+            with sending("Metadata"):
+                for _ in range(2):
+                    self._producer.list_topics(topic, timeout=self._timeout_s)
 
     def _flush(self) -> None:
-        if self._producer.flush(self._timeout_s):
-            raise Inconclusive(f"a write was not acknowledged within {self._timeout_s:g} s")
+        def unacknowledged() -> str:
+            left = self._producer.flush(_CALL_S)
+            return f"{left} records without an acknowledgement" if left else ""
+
+        self._wait.poll("a write is acknowledged", unacknowledged, nothing)
 
 
 class TransactionalWriter(Writer):
@@ -125,7 +131,7 @@ class TransactionalWriter(Writer):
         self._open: tuple[PartitionReader, Ledger, list[Record]] | None = None
         self.timeout_ms = timeout_ms
         self._began_s = 0.0
-        self._producer.init_transactions(self._timeout_s)
+        self._complete("InitProducerId", self._producer.init_transactions)
 
     @property
     def may_have_timed_out(self) -> bool:
@@ -169,12 +175,31 @@ class TransactionalWriter(Writer):
         if self._open is None:
             raise ValueError("no transaction is open")
         (partition, ledger, records), self._open = self._open, None
-        marker_offset = partition.log_end()
+        before = max([partition.log_end(), *(record.offset + 1 for record in records)])
         if commit:
-            self._producer.commit_transaction(self._timeout_s)
+            self._complete("EndTxn", self._producer.commit_transaction)
             ledger.commit(records)
         else:
-            self._producer.abort_transaction(self._timeout_s)
+            self._complete("EndTxn", self._producer.abort_transaction)
         # The marker may follow the reply, and the next write must not overtake it.
-        self._wait.poll("the marker is written", partition.log_end, lambda e: e > marker_offset)
-        return marker_offset
+        end = self._wait.poll("the marker is written", partition.log_end, lambda at: at > before)
+        if end == before + 1:
+            return before
+        # Offsets need not be dense, and a broker may write more than the marker.
+        headers = (b.header for b in partition.batches(before) if b.marker_commits() is commit)
+        return next((header.base_offset for header in headers), end - 1)
+
+    def _complete(self, api: str, call: Callable[[float], None]) -> None:
+        """Makes one of librdkafka's transactional calls, which goes on where it last timed out."""
+
+        def obstacle() -> str:
+            try:
+                call(self._wait.deadlines.prompt_s)
+            except KafkaException as exception:
+                if not exception.args[0].retriable():
+                    raise
+                return str(exception.args[0].str())
+            return ""
+
+        with sending(api), expiry_as_stall(api):
+            self._wait.poll(f"{api} succeeds", obstacle, nothing)

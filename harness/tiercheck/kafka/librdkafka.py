@@ -1,10 +1,17 @@
 """What every confluent-kafka client of the harness has in common."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from confluent_kafka import KafkaError, KafkaException
+
+from tiercheck.kafka.permissions import refusal_in
 from tiercheck.kafka.security import Security
 from tiercheck.kafka.transport import Route
+from tiercheck.outcomes import Inconclusive, Unsupported
+from tiercheck.waiting.throttling import THROTTLED
 
 _SILENT = logging.getLogger("tiercheck.librdkafka")
 _SILENT.addHandler(logging.NullHandler())
@@ -17,6 +24,7 @@ def client_settings(route: Route) -> dict[str, Any]:
         **_security_settings(route.security),
         "client.id": "tiercheck",
         "logger": _SILENT,
+        "throttle_cb": lambda event: THROTTLED.add(event.throttle_time),
         "allow.auto.create.topics": False,  # or a client would bring a deleted topic back
         "enable.metrics.push": False,
         # The defaults hide waits of up to a second, which would add up to most of a run.
@@ -26,6 +34,20 @@ def client_settings(route: Route) -> dict[str, Any]:
         "retry.backoff.ms": 20,
         "retry.backoff.max.ms": 200,
     }
+
+
+@contextmanager
+def sending(api: str) -> Iterator[None]:
+    """Gives a failure of librdkafka in the block a verdict that names this request."""
+    try:
+        yield
+    except KafkaException as exception:
+        error = exception.args[0]
+        if refusal := refusal_in(exception):
+            raise refusal from None
+        if error.code() in (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION):
+            raise Unsupported(f"librdkafka cannot send this broker {api}: {error.str()}") from None
+        raise Inconclusive(f"{api} failed with {error.name()}: {error.str()}") from None
 
 
 def _security_settings(security: Security) -> dict[str, Any]:

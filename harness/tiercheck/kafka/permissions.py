@@ -21,6 +21,7 @@ _OPERATIONS = {
     messages.DELETE_RECORDS: "Delete",
     messages.DELETE_GROUPS: "Delete",
     messages.DESCRIBE_CONFIGS: "DescribeConfigs",
+    messages.ALTER_CONFIGS: "AlterConfigs",
     messages.INCREMENTAL_ALTER_CONFIGS: "AlterConfigs",
     messages.FETCH: "Read",
     messages.DESCRIBE_PRODUCERS: "Read",

@@ -1,6 +1,7 @@
 """Raw requests about a partition's data: what confluent-kafka cannot send, or would hide.
 
-Each returns the broker's answer and never retries.
+Each returns the broker's answer and never retries. Like a consumer, a fetch offers the broker time
+to get its data, and follows the leader to the replica that it prefers.
 """
 
 import time
@@ -19,11 +20,13 @@ from tiercheck.wire.messages import Message
 
 DEFAULT_PARTITION_MAX_BYTES = 256 * 1024
 DEFAULT_MAX_BYTES = 16 * 1024 * 1024
+ORDINARY_FETCH_WAIT_MS = 500  # the default of Kafka's own consumer
 
 CONSUMER = -1  # the replica ID of a client
 ALL_REPLICAS = -1
 ANY_EPOCH = -1
 _TRANSACTION_COORDINATOR = 1
+_WAIT_AT_THE_END_MS = 1
 # A cancelled read_committed fetch is not just repeated: it breaks the segment (KAFKA-15931).
 _READ_COMMITTED_WAIT_FACTOR = 3
 
@@ -74,6 +77,7 @@ class Probe:
         self.timed_fetches_s: dict[TopicPartition, list[tuple[float, float]]] = {}
         self._session = session
         self._timeout_ms = int(timeout_s * 1000)
+        self._known_ends: dict[tuple[TopicPartition, Isolation], int] = {}
 
     def list_offset(
         self,
@@ -91,6 +95,8 @@ class Probe:
         )
         answer = reply.topics[0].partitions[0]
         self._session.note_error(partition, answer.error_code)
+        if query == OffsetQuery.LOG_END and not answer.error_code:
+            self._known_ends[partition, isolation] = answer.offset
         return OffsetAnswer(answer.error_code, answer.offset, answer.timestamp)
 
     def wait_for_log_lock(self, partition: TopicPartition) -> None:
@@ -111,29 +117,51 @@ class Probe:
         max_bytes: int = DEFAULT_MAX_BYTES,
         max_wait_ms: int = 0,
     ) -> dict[TopicPartition, FetchReply]:
-        """Sends one Fetch, in the order of `offsets`, to the leader of the first partition."""
-        began_s = time.monotonic()
-        factor = _READ_COMMITTED_WAIT_FACTOR if isolation is Isolation.READ_COMMITTED else 1
-        reply = self._session.frequent_request(
-            messages.FETCH,
-            self._session.common_leader(offsets),
-            fetch_fields,
-            tuple(offsets.items()),
-            isolation,
-            partition_max_bytes,
-            max_bytes,
-            max_wait_ms or factor * remote_read_wait_ms(self.quirks),
-        )
+        """Sends one Fetch, in the order of `offsets`, to the leader of the first partition.
+
+        Without `max_wait_ms` it offers an ordinary wait, but does not linger at the end of the log.
+        """
+        wait_ms = max_wait_ms or self._fitting_wait_ms(offsets, isolation)
+        terms = (isolation, partition_max_bytes, max_bytes, wait_ms)
+        leader, began_s = self._session.common_leader(offsets), time.monotonic()
+        replies, referrals = self._fetch_from(leader, offsets, terms)
+        for partition, node_id in referrals.items():
+            if (replica := self._session.address_of(node_id)) and replica != leader:
+                served, _ = self._fetch_from(replica, {partition: offsets[partition]}, terms)
+                if not served[
+                    partition
+                ].error:  # a replica may lag, so only a leader's error counts
+                    replies[partition] = served[partition]
         first, *others = offsets  # with others, the store may have been read for one of them
         if first in self.timed_fetches_s and not others:
             self.timed_fetches_s[first].append((began_s, time.monotonic()))
+        return replies
+
+    def ordinary_wait_ms(self, isolation: Isolation = Isolation.READ_UNCOMMITTED) -> int:
+        """How long a fetch that expects data offers to wait for it."""
+        factor = _READ_COMMITTED_WAIT_FACTOR if isolation is Isolation.READ_COMMITTED else 1
+        return max(ORDINARY_FETCH_WAIT_MS, factor * remote_read_wait_ms(self.quirks))
+
+    def _fetch_from(
+        self, node: Address, offsets: Mapping[TopicPartition, int], terms: tuple[int, ...]
+    ) -> tuple[dict[TopicPartition, FetchReply], dict[TopicPartition, int]]:
+        """The replies, and the node ID of each replica that is named in place of data."""
+        session, positions = self._session, tuple(offsets.items())
+        reply = session.frequent_request(messages.FETCH, node, fetch_fields, positions, *terms)
         replies = dict.fromkeys(offsets, FetchReply(reply.error_code, -1, -1, -1, (), (), 0))
+        referrals = {}
         for answered in reply.responses:
             for data in answered.partitions:
-                partition = TopicPartition(answered.topic, data.partition_index)
-                self._session.note_error(partition, data.error_code)
+                partition = TopicPartition(session.topic_in(answered), data.partition_index)
+                session.note_error(partition, data.error_code)
                 replies[partition] = _fetch_reply(data)
-        return replies
+                if data.error_code or partition not in offsets:
+                    continue
+                self._known_ends[partition, Isolation.READ_UNCOMMITTED] = data.high_watermark
+                self._known_ends[partition, Isolation.READ_COMMITTED] = data.last_stable_offset
+                if data.preferred_read_replica >= 0 and not data.records:
+                    referrals[partition] = data.preferred_read_replica
+        return replies, referrals
 
     def produce(
         self, partition: TopicPartition, batch: Batch, transactional_id: str | None = None
@@ -235,10 +263,20 @@ class Probe:
     def _coordinator(self, transactional_id: str | None) -> tuple[int, Address]:
         if transactional_id is None:
             return ErrorCode.NONE, self._session.bootstrap
-        reply = self._session.request(
-            messages.FIND_COORDINATOR, key=transactional_id, key_type=_TRANSACTION_COORDINATOR
-        )
-        return reply.error_code, Address(reply.host, reply.port)
+        return self._session.coordinator(transactional_id, _TRANSACTION_COORDINATOR)
+
+    def _fitting_wait_ms(self, offsets: Mapping[TopicPartition, int], isolation: Isolation) -> int:
+        """At the end of the log, an ordinary wait would pass in full and bring nothing."""
+
+        def is_at_the_end(partition: TopicPartition, offset: int) -> bool:
+            if offset < self._known_ends.get((partition, isolation), 0):
+                return False
+            end = self.list_offset(partition, OffsetQuery.LOG_END, isolation)
+            return not end.error and offset >= end.offset
+
+        if all(is_at_the_end(*position) for position in offsets.items()):
+            return _WAIT_AT_THE_END_MS
+        return self.ordinary_wait_ms(isolation)
 
 
 def send_batch(

@@ -1,6 +1,7 @@
 """Reads one partition through the raw probe, retrying only what the protocol lets clients retry."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, repeat
 from typing import TypeVar
 
 from tiercheck.kafka.probe import (
@@ -11,11 +12,12 @@ from tiercheck.kafka.probe import (
     Probe,
 )
 from tiercheck.kafka.session import TopicPartition
-from tiercheck.outcomes import broken
+from tiercheck.outcomes import PromiseBroken, Violation, broken
 from tiercheck.waiting.waits import Expired, Waits
 from tiercheck.wire.batches import Batch
 from tiercheck.wire.codes import (
     RETRIABLE_ERRORS,
+    ErrorCode,
     Isolation,
     MalformedData,
     OffsetQuery,
@@ -24,6 +26,16 @@ from tiercheck.wire.codes import (
 from tiercheck.wire.records import Record
 
 Reply = TypeVar("Reply", FetchReply, OffsetAnswer)
+
+
+class OutOfRange(PromiseBroken):
+    """A read that was owed data got OFFSET_OUT_OF_RANGE. It says where, to help find the cause."""
+
+    def __init__(self, name: TopicPartition, offset: int, expected: str, observed: str) -> None:
+        fields = {"error": ErrorCode.OFFSET_OUT_OF_RANGE.name}
+        super().__init__(Violation("unreadable-offset", expected, observed, {**fields}))
+        self.partition = name
+        self.offset = offset
 
 
 class PartitionReader:
@@ -86,12 +98,18 @@ class PartitionReader:
         An error, or no data by the deadline, fails the check.
         """
 
+        ordinary_ms = self._probe.ordinary_wait_ms(isolation)
+        # A broker that reads from its store may give up when the wait is over, and send nothing.
+        longest_ms = max(ordinary_ms, int(self.wait.deadlines.prompt_s * 1000))
+        waits_ms = chain([ordinary_ms] * 2, [min(4 * ordinary_ms, longest_ms)], repeat(longest_ms))
+
         def once() -> FetchReply:
             return self._probe.fetch(
                 {self.name: offset},
                 isolation=isolation,
                 partition_max_bytes=partition_max_bytes,
                 max_bytes=max_bytes,
+                max_wait_ms=next(waits_ms),
             )[self.name]
 
         def advances(reply: FetchReply) -> bool:
@@ -99,10 +117,12 @@ class PartitionReader:
 
         reply = self._settled(once, advances, within_s)
         if reply.error or not advances(reply):
-            error = error_name(reply.error)
+            error, expected = error_name(reply.error), f"a fetch at offset {offset} to return data"
+            if reply.error == ErrorCode.OFFSET_OUT_OF_RANGE:
+                raise OutOfRange(self.name, offset, expected, error)
             raise broken(
                 "unreadable-offset" if reply.error else "stalled-read",
-                expected=f"a fetch at offset {offset} to return data",
+                expected=expected,
                 observed=error if reply.error else "replies with neither data nor an error",
                 error=error,
             )
@@ -116,14 +136,45 @@ class PartitionReader:
         isolation: Isolation = Isolation.READ_UNCOMMITTED,
         partition_max_bytes: int = DEFAULT_PARTITION_MAX_BYTES,
     ) -> Iterator[tuple[int, FetchReply]]:
-        """Yields each fetch offset and its reply, by default for all that is readable."""
+        """Yields each fetch offset and its reply, by default for all that is readable.
+
+        Without a `start` it follows log start, should that overtake it.
+        """
         offset = self.log_start() if start is None else start
+        doubts_the_end = end is None
         end = self.list_offset(OffsetQuery.LOG_END, isolation).offset if end is None else end
         while offset < end:
-            reply = self.fetch(offset, isolation=isolation, partition_max_bytes=partition_max_bytes)
+            try:
+                reply = self.fetch(
+                    offset, isolation=isolation, partition_max_bytes=partition_max_bytes
+                )
+            except OutOfRange:
+                if start is not None or (log_start := self.log_start()) <= offset:
+                    raise
+                offset = log_start
+                continue
             yield offset, reply
             # By the batch, not by its last record: compaction may have removed that one.
             offset = max(batch.header.last_offset for batch in reply.batches) + 1
+            if doubts_the_end and offset >= end:
+                doubts_the_end, end = False, self._true_end(end, offset, reply, isolation)
+
+    def misstated_end(self) -> Violation | None:
+        """How a fetch at the log end that ListOffsets gives contradicts that answer, if it does."""
+        end, wait_ms = self.log_end(), self._probe.ordinary_wait_ms()
+        reply = self._settled(
+            lambda: self._probe.fetch({self.name: end}, max_wait_ms=wait_ms)[self.name]
+        )
+        served = max((batch.header.last_offset for batch in reply.batches), default=-1)
+        # It is asked again, since a write may have come in between.
+        if served >= end and (again := self.log_end()) <= served:
+            expected, side, end = f"a log end above {served}, which a fetch returns", "low", again
+        elif 0 <= reply.high_watermark < end <= self.log_end():
+            expected, side = f"the log end to be {reply.high_watermark}, as a fetch says", "high"
+        else:
+            return None
+        fields = {"query": "log-end", "answer": f"too {side}"}
+        return Violation("wrong-offset-answer", expected, str(end), {**fields})
 
     def batches(self, start: int | None = None) -> list[Batch]:
         """The batches from `start` to the end as the broker sends them, with markers and aborted
@@ -160,6 +211,18 @@ class PartitionReader:
     ) -> list[Record]:
         """All the records from `start`, by default from log start, to the readable end."""
         return list(self.scan(start, isolation=isolation))
+
+    def _true_end(self, stated: int, read_to: int, last: FetchReply, isolation: Isolation) -> int:
+        """Where a scan must end, so that a wrong log end neither hides records nor stays hidden."""
+        is_committed = isolation is Isolation.READ_COMMITTED
+        shown = last.last_stable_offset if is_committed else max(read_to, last.high_watermark)
+        if shown <= stated or shown <= self.list_offset(OffsetQuery.LOG_END, isolation).offset:
+            return stated
+        if (violation := self.misstated_end()) is None:
+            return stated
+        if all(each.fields != violation.fields for each in self.wait.breaches):
+            self.wait.breaches.append(violation)
+        return shown
 
     def _settled(
         self,

@@ -8,6 +8,7 @@ from tiercheck.outcomes import FieldValue, Inconclusive, Violation, broken
 from tiercheck.waiting.clock import Clock
 from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.waiting.fault import InjectedFault
+from tiercheck.waiting.throttling import LONGEST_THROTTLING_S, THROTTLED
 
 T = TypeVar("T")
 
@@ -72,7 +73,8 @@ class Waits:
     """The `wait` fixture: a check's waits, and its record of what it has shown on the way.
 
     Each wait calls `observe` until `accept` takes its value, and returns that value. It lasts for
-    `within_s`, by default the target's `deadlines.background_s`.
+    `within_s`, by default the target's `deadlines.background_s`. Time in which the broker throttles
+    the check does not count.
     """
 
     def __init__(self, clock: Clock, deadlines: Deadlines) -> None:
@@ -141,10 +143,11 @@ class Waits:
         """Like `until`, for routine waits that are not worth a line in the report."""
         within_s = self.deadlines.background_s if within_s is None else within_s
         deadline_s = self.clock.monotonic_s() + within_s
-        pause_s, overslept_s = _FIRST_PAUSE_S, 0.0
+        pause_s, overslept_s, throttled_before_s = _FIRST_PAUSE_S, 0.0, THROTTLED.total_s
         while True:
+            throttled_s = min(THROTTLED.total_s - throttled_before_s, LONGEST_THROTTLING_S)
             # The last look must begin after the deadline, or a slow look would shorten the wait.
-            is_last = self.clock.monotonic_s() >= deadline_s
+            is_last = self.clock.monotonic_s() >= deadline_s + throttled_s
             if accept(value := observe()):
                 return value
             if is_last:

@@ -49,6 +49,7 @@ class Api(NamedTuple):
 
 ADD_OFFSETS_TO_TXN = Api(producer.AddOffsetsToTxnRequest, producer.AddOffsetsToTxnResponse)
 ADD_PARTITIONS_TO_TXN = Api(producer.AddPartitionsToTxnRequest, producer.AddPartitionsToTxnResponse)
+ALTER_CONFIGS = Api(admin.AlterConfigsRequest, admin.AlterConfigsResponse)
 ALTER_PARTITION_REASSIGNMENTS = Api(
     admin.AlterPartitionReassignmentsRequest, admin.AlterPartitionReassignmentsResponse
 )

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tiercheck.catalogue.known_issues import match
+from tiercheck.checks.first_causes import Inquiry
 from tiercheck.outcomes import NotApplicable, Violation
 from tiercheck.report.model import CheckResult, Verdict
 from tiercheck.runner.handle import RunHandle
@@ -17,12 +19,13 @@ def by_requirement(
     run: RunHandle,
     ending: BaseException | None = None,
 ) -> dict[str, tuple[Violation, ...]]:
-    """Groups the violations by the requirement that each breaks.
+    """Groups the violations, or their first causes, by the requirement that each breaks.
 
     One that the target does not owe would go unreported, so it stays with the check's own.
     """
     own, grouped = attempt.declared.requirement, dict[str, tuple[Violation, ...]]()
-    for violation in violations:
+    for seen in violations:
+        violation = _first_cause(attempt, seen, run, ending)
         name = violation.requirement or own
         name = name if name == own or _is_owed(name, run) else own
         grouped[name] = (*grouped.get(name, ()), violation)
@@ -59,6 +62,19 @@ def disturbance(attempt: Attempt) -> str | None:
     if context is not None and (context.exclusive or context.handle.addresses):
         return "the check may disturb its cluster"
     return None
+
+
+def _first_cause(
+    attempt: Attempt, violation: Violation, run: RunHandle, ending: BaseException | None
+) -> Violation:
+    cluster, context = attempt.cluster, attempt.lease.context
+    issues = (i for i in run.known_issues if i.requirement == attempt.declared.requirement)
+    if violation.requirement or match(issues, violation) or run.simulator is not None:
+        return violation
+    if cluster is None or context is None or attempt.lease.loss_of_target():
+        return violation
+    inquiry = Inquiry(cluster, context, is_disturbed=disturbance(attempt) is not None)
+    return inquiry.first_cause(violation, ending)
 
 
 def _is_owed(name: str, run: RunHandle) -> bool:

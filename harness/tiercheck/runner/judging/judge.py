@@ -55,10 +55,12 @@ def judge(
         until_then = f"Until then: {so_far.summary}\n{so_far.detail}".rstrip()
         ending = HarnessError(f"cleaning up after the check failed: {ending}\n{until_then}")
     ending = ending or _why_unearned(attempt)
-    on_the_way = [wait.breaches.pop(0) for wait in attempt.waits for _ in list(wait.breaches)]
+    on_the_way = [violation for wait in attempt.waits for violation in wait.breaches]
     result, finds = _of_check(attempt, passed, ending, run)
     finds += [e for e in _of_breaches(attempt, passed, on_the_way, run) if _counts(e, passed)]
     finds += _of_finds(attempt, passed, run)
+    for wait in attempt.waits:  # each is judged once, and those of an inquiry are not the check's
+        wait.breaches.clear()
     own = [each for each in finds if each.requirement == passed.requirement]
     # Each subtest is judged too, and a later pass must not undo its failure.
     results = [*filter(None, [so_far]), result, *own]
