@@ -1,6 +1,11 @@
 """All that a check of a broker imports."""
 
-from tiercheck.checks.across_tiers import across_tiers, refuse_tiered_compaction
+from tiercheck.checks.across_tiers import (
+    across_tiers,
+    held_tiered_log,
+    refuse_tiered_compaction,
+    release_cleaner,
+)
 from tiercheck.checks.cluster import (
     COMPACTED,
     DAY_MS,
@@ -13,6 +18,16 @@ from tiercheck.checks.cluster import (
     TIERED,
     YEAR_MS,
     Cluster,
+)
+from tiercheck.checks.compaction.attribution import judges, live_records
+from tiercheck.checks.compaction.cleaning import (
+    SHORT_DELETE_RETENTION,
+    alter_if_taken,
+    cleaning_paused,
+    expect_cleaned,
+    reads_from_log_start,
+    wait_until_cleaned,
+    while_sealing,
 )
 from tiercheck.checks.control_topics import let_cleaner_run, let_expiry_run, let_tiering_run
 from tiercheck.checks.expect import (
@@ -84,6 +99,7 @@ __all__ = [
     "PLAIN",
     "RESUME_CLEANING",
     "RETRIABLE_ERRORS",
+    "SHORT_DELETE_RETENTION",
     "SWITCH_TO_TIERED",
     "TIERED",
     "TIERED_TOPIC",
@@ -126,17 +142,20 @@ __all__ = [
     "Waits",
     "Witness",
     "across_tiers",
+    "alter_if_taken",
     "at_least",
     "at_most",
     "attributed_to",
     "broken",
     "build_batch",
+    "cleaning_paused",
     "delivered_records",
     "disruptive",
     "error_name",
     "exactly",
     "exclusive",
     "expect",
+    "expect_cleaned",
     "expect_equal",
     "expect_error",
     "expect_present",
@@ -147,9 +166,12 @@ __all__ = [
     "fold",
     "format_id",
     "full_profile",
+    "held_tiered_log",
+    "judges",
     "let_cleaner_run",
     "let_expiry_run",
     "let_tiering_run",
+    "live_records",
     "needs",
     "nothing",
     "only_if_owed",
@@ -157,11 +179,15 @@ __all__ = [
     "own_cluster",
     "put",
     "ranges",
+    "reads_from_log_start",
     "refuse_tiered_compaction",
+    "release_cleaner",
     "remote_log_metadata",
     "requirement",
     "shows",
     "steps",
     "three_nodes",
     "tombstone",
+    "wait_until_cleaned",
+    "while_sealing",
 ]

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tiercheck.checks.cluster import KEEP_LOCAL, PAUSE_CLEANING, Cluster
+from tiercheck.checks.cluster import COMPACTED, KEEP_LOCAL, PAUSE_CLEANING, TIERED, YEAR_MS, Cluster
+from tiercheck.checks.compaction.cleaning import alter_if_taken
 from tiercheck.checks.expect import expect_subsequence, expect_table, fold, ranges
 from tiercheck.checks.log import Log, Topic
 from tiercheck.kafka.admin import Answer, Settings
@@ -14,7 +15,39 @@ from tiercheck.tiering.cold_reads import EVICT
 from tiercheck.wire.codes import Isolation
 from tiercheck.wire.records import Record
 
-_NO_CLEANING: Settings = {**PAUSE_CLEANING, "max.compaction.lag.ms": None}
+_DELETE_RETENTION = "delete.retention.ms"
+# A broker may obey only the ratio, or only the lag.
+_NO_CLEANING: Settings = {
+    **PAUSE_CLEANING,
+    "min.compaction.lag.ms": YEAR_MS,
+    "max.compaction.lag.ms": None,
+}
+
+
+def held_tiered_log(cluster: Cluster, settings: Settings | None = None) -> Log:
+    """Creates a log that is tiered and compacted, but not cleaned until `release_cleaner`.
+
+    The check is `not-applicable` if the broker does not take `settings` on such a topic.
+    """
+    log = cluster.create_topic({**TIERED, **COMPACTED, **_no_cleaning(cluster)}).logs[0]
+    if settings:
+        _require_on_tiered_topic(log.topic, settings)
+    return log
+
+
+def release_cleaner(cluster: Cluster, log: Log) -> None:
+    """Lets the cleaner work on a log from `held_tiered_log`."""
+    log.topic.alter({key: COMPACTED.get(key) for key in _no_cleaning(cluster)})
+
+
+def _no_cleaning(cluster: Cluster) -> Settings:
+    lacking = {limit.name for limit in cluster.dialect.setting_limits}
+    return {key: value for key, value in _NO_CLEANING.items() if key not in lacking}
+
+
+def _require_on_tiered_topic(topic: Topic, settings: Settings) -> None:
+    if not alter_if_taken(topic, settings):
+        raise NotApplicable(f"the broker does not take {dict(settings)} on a tiered topic")
 
 
 def refuse_tiered_compaction(cluster: Cluster) -> None:
@@ -41,8 +74,8 @@ def across_tiers(
     yield (view := _TieringCluster(cluster, keep_local))
     if view.topics:  # or else the broker has refused the check's settings
         first = next(topic for topic in view.topics if isinstance(topic, _TieredTopic))
-        is_tiered = first.settings().get("remote.storage.enable") == "true"
-        cluster.wait.witness("the compacted topic is tiered", is_tiered)
+        if (is_tiered := first.settings().get("remote.storage.enable")) is not None:
+            cluster.wait.witness("the compacted topic is tiered", is_tiered == "true")
         if removes_records:
             first.log.prove_rewritten()
 
@@ -61,35 +94,41 @@ class _TieringCluster(Cluster):
         if "compact" in str(settings.get("cleanup.policy")):
             self._wanted[name] = settings
             local = KEEP_LOCAL if self._keep_local else EVICT
-            settings = {**settings, "remote.storage.enable": True, **local, **_NO_CLEANING}
+            settings = {**settings, "remote.storage.enable": True, **local, **_no_cleaning(self)}
+            settings[_DELETE_RETENTION] = COMPACTED[_DELETE_RETENTION]  # until `open_topic`
         return super().try_create_topic(settings, name=name, **shape)
 
     def open_topic(self, name: str, **shape: Any) -> Topic:
         topic = super().open_topic(name, **shape)
-        if name in self._wanted:
-            self.topics[-1] = _TieredTopic(topic, self._wanted[name], self._keep_local)
+        if (wanted := self._wanted.get(name)) is not None:
+            retention = wanted.get(_DELETE_RETENTION, COMPACTED[_DELETE_RETENTION])
+            if retention != COMPACTED[_DELETE_RETENTION]:
+                _require_on_tiered_topic(topic, {_DELETE_RETENTION: retention})
+            self.topics[-1] = _TieredTopic(topic, wanted, _no_cleaning(self), self._keep_local)
         return self.topics[-1]
 
 
 class _TieredTopic(Topic):
     """The check's settings for the cleaner take effect only once all that is sealed is tiered."""
 
-    def __init__(self, topic: Topic, wanted: Settings, keep_local: bool) -> None:
+    def __init__(self, topic: Topic, wanted: Settings, hold: Settings, keep_local: bool) -> None:
         super().__init__(topic.name, 1, topic.segment_bytes, topic._context)
         self.keeps_local = keep_local
         self.log = _TieredLog(self)
         self.logs = [self.log]
-        self._cleaning = {key: wanted.get(key) for key in _NO_CLEANING}
+        self._hold = hold
+        self._cleaning = {key: wanted.get(key) for key in hold}
 
     def alter(self, settings: Settings) -> None:
-        self._cleaning |= {key: settings[key] for key in _NO_CLEANING if key in settings}
         if not settings.keys().isdisjoint(_NO_CLEANING):
             self.log.await_tiering()
+            settings = {**self._cleaning, **settings}
         super().alter(settings)
+        self._cleaning |= {key: settings[key] for key in self._hold if key in settings}
 
     @contextmanager
     def cleaning_paused(self) -> Iterator[None]:
-        super().alter(_NO_CLEANING)
+        super().alter(self._hold)
         yield
         super().alter(self._cleaning)
 
@@ -125,17 +164,16 @@ class _TieredLog(Log):
     def prove_rewritten(self) -> None:
         if self.topic.keeps_local:
             self._expect_eviction_to_change_nothing()
-        start, local_start = self.log_start(), self.local_start()
-        left = {record.offset for record in self.scan(start, local_start)}
-        removed = sorted(o for o in self._seen_tiered - left if start <= o < local_start)
+        start = self.log_start()
+        left = {record.offset for record in self.scan(start, self._tiered_below)}
+        removed = sorted(offset for offset in self._seen_tiered - left if offset >= start)
         fact = f"a remote read lacks records that had been tiered: offsets {ranges(removed[:20])}"
         self.wait.witness(fact, bool(removed))
 
     def _expect_eviction_to_change_nothing(self) -> None:
         """But for what a pass that is still running removes."""
-        self.wait.witness(
-            "the log had kept its local copies", self.local_start() == self.log_start()
-        )
+        first = next(self.scan())
+        self.wait.witness("the log had kept its local copies", self.is_local(first.offset))
         before = {isolation: self.read(isolation=isolation) for isolation in Isolation}
         self.evict(self._tiered_below - 1)
         after = {isolation: self.read(isolation=isolation) for isolation in Isolation}

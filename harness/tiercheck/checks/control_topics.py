@@ -8,6 +8,9 @@ several nodes, `on` puts it on the one whose work is in question.
 from collections.abc import Sequence
 
 from tiercheck.checks.cluster import HOUR_MS, Cluster
+from tiercheck.checks.compaction.cleaning import wait_until_cleaned
+from tiercheck.checks.ledger import put
+from tiercheck.checks.log import Log
 from tiercheck.waiting.waits import at_least
 
 _ROUNDS = 2
@@ -39,13 +42,19 @@ def let_expiry_run(cluster: Cluster) -> None:
             cluster.wait.until("a control expires", control.log_start, at_least(old.offset + 1))
 
 
-def let_cleaner_run(cluster: Cluster, *, on: Sequence[int] = ()) -> None:
+def let_cleaner_run(
+    cluster: Cluster, *, on: Sequence[int] = (), alongside: Sequence[Log] = ()
+) -> None:
     """Returns once the cleaner has compacted a new control topic, twice.
 
     Call it before you judge that something was not cleaned. With several nodes, `on` names the one
-    whose work is in question.
+    whose work is in question. If the cleaner waits for further writes, the logs `alongside` get as
+    many fillers as the control does.
     """
     with cluster.wait.summarised("meanwhile a control topic was compacted, twice"):
         control = cluster.compacted_log(on=on)
         for _ in range(_ROUNDS):
-            control.run_cleaner()
+            older = control.write(put("key", "older"))
+            control.write(put("key", "newer"))
+            control.seal()
+            wait_until_cleaned(control, older, "a control is compacted", alongside=alongside)

@@ -1,6 +1,6 @@
 """OFF: records that change their offsets, and wrong answers about where the log lies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from tiercheck.wire.records import Record
 from tiercheck_reference.api import offsets
 from tiercheck_reference.cluster.partition import Partition
 from tiercheck_reference.log import files
+from tiercheck_reference.log.cleaner import CleaningPass
 from tiercheck_reference.log.compaction import CleaningRound
 from tiercheck_reference.log.log import Log
 from tiercheck_reference.log.producers import ProducerState
@@ -22,7 +23,7 @@ from tiercheck_reference.tiering.both_tiers import BothTiers, Found
 from tiercheck_reference.tiering.reader import RemoteReader
 
 
-@mutant(RemoteReader, "read", breaks="OFF-01,FETCH-02")
+@mutant(RemoteReader, "read", breaks="OFF-11,FETCH-02")
 async def remote_read_drops_markers(sound: Replacement, *arguments: Any) -> Any:
     """A remote read leaves out transaction markers, so their offsets turn into holes."""
     found = await sound(*arguments)
@@ -149,3 +150,65 @@ def max_timestamp_skips_remote_tier(sound: Replacement, self: BothTiers) -> Any:
 @mutant(ProducerState, "find_duplicate", breaks="OFF-01")
 def repeated_batch_is_out_of_order(sound: Replacement, *arguments: Any) -> None:
     """A batch that is sent again gets OUT_OF_ORDER_SEQUENCE_NUMBER instead of its offset."""
+
+
+@mutant(RemoteReader, "read", breaks="OFF-01,FETCH-01")
+async def remote_read_renumbers_records(sound: Replacement, *arguments: Any) -> Any:
+    """The records of a batch come back from the store under each other's offsets."""
+
+    def renumbered(batch: Batch) -> Batch:
+        records = batch.records()
+        pairs = zip(records, reversed(records), strict=True)
+        return batch.rewritten([other._replace(offset=each.offset) for each, other in pairs])
+
+    return with_each_batch(await sound(*arguments), renumbered)
+
+
+@mutant(Log, "mark_clean_below", breaks="OFF-03,OFF-04")
+def log_start_follows_the_first_kept_batch(sound: Replacement, self: Log, offset: int) -> None:
+    """After a pass, the log starts at the first batch that is left, as on kfake."""
+    sound(self, offset)
+    batches = (batch for each in self.segments for read in each.scan() for batch in read)
+    self.advance_start_offset(next(batches).header.base_offset)
+
+
+@mutant(CleaningPass, "_clean_group", breaks="OFF-03,OFF-04")
+async def log_start_passes_an_emptied_segment(
+    sound: Replacement, self: CleaningPass, group: Sequence[Segment]
+) -> None:
+    """Log start moves when the cleaner takes every record out of the oldest segment."""
+    log, end_offset = self._log, group[0].end_offset_exclusive
+    is_oldest = group[0] is log.segments[0]
+    await sound(self, group)
+    batches = (batch for read in log.segments[0].scan() for batch in read)
+    if is_oldest and not any(r.offset < end_offset for b in batches for r in b.records()):
+        log.advance_start_offset(end_offset)
+
+
+@mutant(BothTiers, "record_with_max_timestamp", breaks="OFF-10")
+def max_timestamp_searches_one_remote_segment(sound: Replacement, self: BothTiers) -> Any:
+    """ListOffsets -3 takes the oldest remote segment for all of the remote tier."""
+
+    class OneRemoteSegment(BothTiers):
+        def retained_segments(self) -> Iterator[Any]:
+            oldest, *rest = super().retained_segments()
+            return iter([oldest, *(each for each in rest if isinstance(each, Segment))])
+
+    return sound(OneRemoteSegment(self.partition, self._manager))
+
+
+@mutant(Partition, "append", breaks="OFF-11")
+def emptied_log_skips_an_offset(sound: Replacement, self: Partition, batch: Batch) -> Any:
+    """The first record of a log that cleanup has emptied goes one past the log end."""
+    if self.log.start_offset == self.log.end_offset > 0:
+        self.log.active.end_offset_exclusive += 1
+    return sound(self, batch)
+
+
+@mutant(loader, "open_log", breaks="OFF-11")
+def restart_skips_an_offset(sound: Replacement, *arguments: Any) -> Log:
+    """Recovery takes the log end for the last offset, and goes on one past it."""
+    log: Log = sound(*arguments)
+    if log.end_offset and not log.folder.startswith("__"):
+        log.active.end_offset_exclusive += 1
+    return log

@@ -15,11 +15,14 @@ from tiercheck.api import (
     Control,
     Entry,
     NoReply,
+    Unsupported,
     Waits,
+    alter_if_taken,
     disruptive,
     exclusive,
     expect,
     expect_records,
+    judges,
     needs,
     put,
     requirement,
@@ -31,8 +34,8 @@ _THROTTLE = "log.cleaner.io.max.bytes.per.second"
 _KEY_BYTES = 8
 _LEAST_OVERHEAD_BYTES = 7  # of a record: its lengths, deltas and attributes
 _RECORDS_PER_REPEAT = 50
-_FIRST_SUPERSEDED_OFFSET = 0
 _SAMPLES_NEEDED = 10
+_CANNOT_BE_HELD = "no dirty ratio holds the cleaner back until a long pass is due"
 
 
 class _DirtyLog:
@@ -42,8 +45,11 @@ class _DirtyLog:
         self._cluster = cluster
         self.load = load = cluster.dialect.cleaner_load
         self._files_go_at_once = False
-        settings = {**COMPACTED, **PAUSE_CLEANING}
-        self.log = cluster.create_topic(settings, segment_bytes=load.segment_bytes).logs[0]
+        self.log = cluster.create_topic(COMPACTED, segment_bytes=load.segment_bytes).logs[0]
+        if not alter_if_taken(self.log.topic, PAUSE_CLEANING):
+            raise Unsupported(_CANNOT_BE_HELD)
+        self.log.write(put("kept", "value"))
+        self._first_superseded = self.log.write(put("first", "older"), put("first", "newer"))[0]
         value = cluster.random.randbytes(load.value_bytes)
         keys = (
             b"%0*d" % (_KEY_BYTES, n if n % _RECORDS_PER_REPEAT else 0) for n in range(load.records)
@@ -51,10 +57,21 @@ class _DirtyLog:
         cluster.writer().write_in_bulk(self.log.name, (Entry(key, value) for key in keys))
         self._size_bytes = load.records * (_KEY_BYTES + load.value_bytes + _LEAST_OVERHEAD_BYTES)
         self._last_superseded = self.log.write(put("last", "older"), put("last", "newer"))[0]
-        self.log.seal()
+        for _ in range(3):  # a cleaner may leave the newest segments alone
+            self.log.seal()
+        if self.has_begun():
+            raise Unsupported(_CANNOT_BE_HELD)
+
+    def has_begun(self) -> bool:
+        return self._is_gone(self._first_superseded.offset)
+
+    def has_ended(self) -> bool:
+        return self._is_gone(self._last_superseded.offset)
 
     def throttle_to_one_read_in(self, seconds: float) -> None:
-        self._cluster.set_broker_defaults({_THROTTLE: int(self._size_bytes / seconds)})
+        answer = self._cluster.try_set_broker_defaults({_THROTTLE: int(self._size_bytes / seconds)})
+        if not answer.accepted:
+            raise Unsupported(f"the broker does not take {_THROTTLE}: {answer}")
 
     def delete_replaced_files_at_once(self) -> None:
         self.log.topic.alter({"file.delete.delay.ms": 0})
@@ -65,7 +82,7 @@ class _DirtyLog:
 
         def is_done(elapsed_s: float) -> bool:
             meanwhile()
-            return self._is_gone(self._last_superseded.offset)
+            return self.has_ended()
 
         return self._clean_until("the pass has ended", is_done)
 
@@ -73,9 +90,7 @@ class _DirtyLog:
         """As `clean`, but leaves a pass that has shown progress and is not done by `enough_s`."""
 
         def is_decided(elapsed_s: float) -> bool:
-            if self._is_gone(self._last_superseded.offset):
-                return True
-            return elapsed_s >= enough_s and self._is_gone(_FIRST_SUPERSEDED_OFFSET)
+            return self.has_ended() or (elapsed_s >= enough_s and self.has_begun())
 
         return self._clean_until("the pass has replaced its first segment", is_decided)
 
@@ -112,23 +127,31 @@ def _used_bytes(folder: Path) -> int:
 
 @requirement("CMP-14")
 @exclusive
+@judges("blocked-by-cleaner", "stalled-read", "unreadable-offset", "lost-write")
 def test_clients_are_served_during_a_long_pass(cluster: Cluster, wait: Waits) -> None:
     dirty = _DirtyLog(cluster)
     dirty.throttle_to_one_read_in(dirty.load.throttled_read_s)
     finished_at_s = [wait.clock.monotonic_s()]
+    within_the_pass = []
 
     def write_and_read() -> None:
+        had_begun = dirty.has_begun()
         written = dirty.log.write(*dirty.log.entries(1))
         expect_records("a read during the pass", dirty.log.read(written[0].offset), written)
         finished_at_s.append(wait.clock.monotonic_s())
+        within_the_pass.append(had_begun and not dirty.has_ended())
 
     pass_s = dirty.clean(write_and_read)
     finished_at_s.append(wait.clock.monotonic_s())
-    wait.witness(f"the pass was long, {pass_s:.1f} s", pass_s >= dirty.load.throttled_read_s)
+    if pass_s < dirty.load.throttled_read_s:  # CMP-16 judges the throttle, where it is owed
+        raise Unsupported(f"the throttle does not make a pass long: it took {pass_s:.1f} s")
     stall_s = max(later - earlier for earlier, later in pairwise(finished_at_s))
     expected = f"writes and reads all through a pass of {pass_s:.1f} s"
     expect(stall_s < pass_s / 2, "blocked-by-cleaner", expected, f"none for {stall_s:.1f} s")
-    wait.witness(f"{len(finished_at_s) - 2} writes and reads ended during it")
+    # Otherwise all that time may have gone by before a short pass began.
+    if not any(within_the_pass):
+        raise Unsupported("no pass of this cleaner could be seen under way")
+    wait.witness(f"{sum(within_the_pass)} writes and reads fell within a pass of {pass_s:.1f} s")
 
 
 @requirement("CMP-15")
@@ -159,7 +182,8 @@ def test_the_throttle_limits_the_cleaner(cluster: Cluster, wait: Waits) -> None:
     dirty = _DirtyLog(cluster)
     # Any pass reads the log at least once. Most move three times that, which is the margin.
     # The floor lies well above the control, or a busy host would pass for a throttle.
-    floor_s = max(dirty.load.throttled_read_s, 3 * control_s)
+    # So would a cleaner that sleeps for longer before the second pass than before the first.
+    floor_s = max(dirty.load.throttled_read_s, 3 * control_s, 2 * wait.deadlines.round_s)
     dirty.throttle_to_one_read_in(floor_s)
     pass_s = dirty.clean_for(floor_s)
     expected = (

@@ -9,37 +9,42 @@ from typing import Any
 import pytest
 
 from tiercheck.api import (
-    COMPACTED,
-    PAUSE_CLEANING,
-    RESUME_CLEANING,
-    TIERED,
+    SHORT_DELETE_RETENTION,
     Capability,
     Cluster,
     Control,
     Isolation,
     Log,
+    NotApplicable,
     Operation,
     Phase,
     Record,
     Settings,
+    Unsupported,
     Waits,
     across_tiers,
     disruptive,
+    expect_cleaned,
     expect_present,
     expect_subsequence,
     expect_table,
     fold,
     full_profile,
+    held_tiered_log,
+    live_records,
     needs,
     nothing,
+    only_if_owed,
+    only_with,
     put,
-    ranges,
+    reads_from_log_start,
+    release_cleaner,
     requirement,
     tombstone,
 )
 from tiercheck_suites.conformance import test_cleaner_load, test_compaction, test_tombstones
 
-pytestmark = needs(Capability.TIERED_COMPACTION, Capability.LOCAL_START, Capability.LAST_TIERED)
+pytestmark = needs(Capability.TIERING, Capability.TIERED_COMPACTION, Control.COLD_READS)
 
 _NOT_ABOUT_COMPACTED_TOPICS = {"TOMB-07"}
 _WRITES_NOTHING = {"CMP-10"}
@@ -52,31 +57,30 @@ def _dirty_remote_log(
     cluster: Cluster, settings: Settings | None = None
 ) -> tuple[Log, list[Record]]:
     """Its cleaner is paused. Returns the superseded records, which are all in the store alone."""
-    log = cluster.create_topic({**TIERED, **COMPACTED, **PAUSE_CLEANING, **(settings or {})}).logs[
-        0
-    ]
+    log = held_tiered_log(cluster, settings)
     first = log.write_segment([put(key, "older") for key in ("overwritten", "kept", "deleted")])
     last = log.write_segment([put("overwritten", "newer")], [tombstone("deleted")])
     log.wait_until_only_remote(last.last_offset)
-    log.expect_ledger()
-    return log, [first.records[0], first.records[2]]
+    _expect_nothing_lost(log)
+    superseded = [first.records[0], first.records[2]]
+    is_dirty = len(log.still_holds(superseded)) == len(superseded)
+    cluster.wait.witness("the superseded records reached the store before the cleaner", is_dirty)
+    return log, superseded
 
 
 def _expect_nothing_lost(log: Log) -> None:
     written = log.ledger.records
-    live = {record.key: record for record in written}.values()
-    for read, records in log.reads().items():
+    for read, records in reads_from_log_start(log).items():
         expect_subsequence(read, records, written)
-        expect_present(read, records, [record for record in live if record.value is not None])
+        expect_present(read, records, live_records(log))
         expect_table(read, fold(records), fold(written))
 
 
-def _promise_removal(log: Log, wait: Waits, records: list[Record]) -> None:
-    promise = f"compaction removes remote records, offsets {ranges(r.offset for r in records)}"
-    wait.for_promise("not-compacted", promise, lambda: log.still_holds(records), nothing)
+def _promise_one_clean_copy(cluster: Cluster, log: Log, removed: list[Record]) -> None:
+    """Only a store that is laid out in segments shows which objects are surplus."""
+    if not (cluster.has(Control.STORE) and cluster.has(Control.LAYOUT)):
+        return
 
-
-def _promise_one_clean_copy(log: Log, wait: Waits, removed: list[Record]) -> None:
     def surplus() -> list[str]:
         """Of the stored segments, those that hold a removed record or another one's."""
         found, taken = [], {record.offset for record in removed}
@@ -88,32 +92,32 @@ def _promise_one_clean_copy(log: Log, wait: Waits, removed: list[Record]) -> Non
         return found
 
     promise = "the store holds no removed record, and no other record twice"
-    wait.for_promise("orphan-object", promise, surplus, nothing)
+    cluster.wait.for_promise("orphan-object", promise, surplus, nothing)
 
 
 @requirement("CMP-12")
-def test_remote_records_are_compacted_in_place(cluster: Cluster, wait: Waits) -> None:
+def test_remote_records_are_compacted_in_place(cluster: Cluster) -> None:
     log, superseded = _dirty_remote_log(cluster)
-    log.topic.alter(RESUME_CLEANING)
-    _promise_removal(log, wait, superseded)
+    release_cleaner(cluster, log)
+    expect_cleaned(log, superseded, "remote records")
     _expect_nothing_lost(log)
-    if cluster.has(Control.STORE):
-        _promise_one_clean_copy(log, wait, superseded)
+    _promise_one_clean_copy(cluster, log, superseded)
 
 
 @requirement("CMP-12")
 @needs(Control.GATE)
+@only_with(Capability.BACKGROUND_UPLOAD)
 @full_profile
 @pytest.mark.parametrize("phase", Phase, ids=str)
 def test_a_tombstone_outlives_a_value_that_cannot_be_rewritten(
-    cluster: Cluster, wait: Waits, phase: Phase
+    cluster: Cluster, phase: Phase
 ) -> None:
-    log, superseded = _dirty_remote_log(cluster, {"delete.retention.ms": 0})
+    log, superseded = _dirty_remote_log(cluster, SHORT_DELETE_RETENTION)
     (deletion,) = (record for record in log.ledger.records if record.value is None)
-    spared = deletion.offset - 1  # the start of its segment
+    spared = log.ledger.records[log.ledger.records.index(deletion) - 1].offset  # opens its segment
     cluster.faults.spare(Operation.COPY, log.topic, from_offset=spared, phase=phase)
     fault = cluster.faults.fail(Operation.COPY, log.topic, phase=phase)
-    log.topic.alter(RESUME_CLEANING)
+    release_cleaner(cluster, log)
     fault.wait_until_hit()
     for _ in range(3):  # a pass stamps a tombstone, and a later one removes it
         log.wait_until_only_remote(log.write_segment().last_offset)
@@ -122,20 +126,19 @@ def test_a_tombstone_outlives_a_value_that_cannot_be_rewritten(
     _expect_nothing_lost(log)
 
     fault.heal()
-    _promise_removal(log, wait, superseded)
+    expect_cleaned(log, superseded, "remote records")
     for _ in range(3):
         log.run_cleaner()
-    _promise_removal(log, wait, [deletion])
+    expect_cleaned(log, [deletion], "remote records")
     _expect_nothing_lost(log)
-    if cluster.has(Control.STORE):
-        _promise_one_clean_copy(log, wait, superseded)
+    _promise_one_clean_copy(cluster, log, superseded)
 
 
 @requirement("CMP-12")
-@needs(Capability.TRANSACTIONS)
+@only_with(Capability.TRANSACTIONS)
 @full_profile
-def test_an_abort_counts_from_a_later_remote_segment(cluster: Cluster, wait: Waits) -> None:
-    log = cluster.create_topic({**TIERED, **COMPACTED, **PAUSE_CLEANING}).logs[0]
+def test_an_abort_counts_from_a_later_remote_segment(cluster: Cluster) -> None:
+    log = held_tiered_log(cluster)
     transaction = cluster.transactional_writer()
     older = log.write(put("control", "older"), put("key", "committed"))[:1]
     log.write(put("key", "aborted"), put("new", "aborted"), by=transaction)
@@ -144,10 +147,10 @@ def test_an_abort_counts_from_a_later_remote_segment(cluster: Cluster, wait: Wai
     transaction.abort()
     log.write(put("after", "committed"), by=transaction)
     transaction.commit()
-    log.wait_until_only_remote(log.seal().offset - 1)
-    log.topic.alter(RESUME_CLEANING)
-    _promise_removal(log, wait, older)
-    for read, records in log.reads(isolation=Isolation.READ_COMMITTED).items():
+    log.wait_until_only_remote(log.write_segment().last_offset)
+    release_cleaner(cluster, log)
+    expect_cleaned(log, older, "remote records")
+    for read, records in reads_from_log_start(log, Isolation.READ_COMMITTED).items():
         expect_table(read, fold(records), fold(log.ledger.committed))
 
 
@@ -165,31 +168,46 @@ def test_an_abort_counts_from_a_later_remote_segment(cluster: Cluster, wait: Wai
     ids=str,
 )
 def test_a_kill_during_a_rewrite_loses_nothing_and_leaves_no_orphan(
-    cluster: Cluster, wait: Waits, operation: Operation, phase: Phase
+    cluster: Cluster, operation: Operation, phase: Phase
 ) -> None:
     log, superseded = _dirty_remote_log(cluster)
     fault = cluster.faults.hold(operation, log.topic, phase=phase)
-    log.topic.alter(RESUME_CLEANING)
+    release_cleaner(cluster, log)
     fault.wait_until_hit()
     _expect_nothing_lost(log)
     cluster.restart(kill=True)
     fault.heal()
     _expect_nothing_lost(log)
-    _promise_removal(log, wait, superseded)
-    _promise_one_clean_copy(log, wait, superseded)
+    expect_cleaned(log, superseded, "remote records")
+    _promise_one_clean_copy(cluster, log, superseded)
     _expect_nothing_lost(log)
 
 
-def _cases(check: Callable[..., None], marks: list[pytest.Mark]) -> Iterator[tuple[str, Any]]:
-    """The check with each of its own parameters filled in, and a name for that."""
+def _cases(check: Callable[..., None], marks: list[pytest.Mark]) -> Iterator[tuple[str, Any, Any]]:
+    """The check with each of its own parameters filled in, a name for that, and further marks."""
     axes = [
-        [(mark.args[0], value) for value in mark.args[1]]
+        [(mark.args[0], v if hasattr(v, "marks") else pytest.param(v)) for v in mark.args[1]]
         for mark in marks
         if mark.name == "parametrize"
     ]
+    # Without `judges`, whatever breaks on such a topic counts against CMP-12.
+    bare = inspect.unwrap(check)
     for serial, case in enumerate(product(*axes)):
         name = check.__name__.removeprefix("test_") + (f"-{serial}" if case else "")
-        yield name, partial(check, **dict(case))
+        filled = partial(bare, **{parameter: each.values[0] for parameter, each in case})
+        yield name, filled, [mark for _, each in case for mark in each.marks]
+
+
+def _as_marks_of_a_case(marks: list[pytest.Mark]) -> Iterator[pytest.MarkDecorator]:
+    """A promise that the broker cannot or need not keep on any topic is not owed across tiers."""
+    for mark in marks:
+        if mark.name == "tiercheck_requirement":
+            yield only_if_owed(*mark.args)
+        elif mark.name == "tiercheck_needs":
+            yield needs(*(need for need in mark.args if isinstance(need, Control)))
+            yield only_with(*(need for need in mark.args if isinstance(need, Capability)))
+        elif mark.name in ("tiercheck_exclusive", "tiercheck_disruptive"):
+            yield getattr(pytest.mark, mark.name)
 
 
 def _variants() -> Iterator[Any]:
@@ -199,17 +217,15 @@ def _variants() -> Iterator[Any]:
         for check in (each for name, each in vars(module).items() if name.startswith("test_")):
             marks = [*shared, *check.pytestmark]
             (promise,) = (mark.args[0] for mark in marks if mark.name == "tiercheck_requirement")
-            kept = [
-                getattr(pytest.mark, mark.name)(*mark.args)
-                for mark in marks
-                if mark.name in ("tiercheck_needs", "tiercheck_exclusive", "tiercheck_disruptive")
-            ]
             places = {
                 "remote": promise not in _MEASURES_THE_DISK,
                 "both": promise.startswith(_ALSO_WITH_LOCAL_COPIES),
             }
-            for (name, case), place in product(_cases(check, marks), places):
+            for (name, case, own_marks), place in product(_cases(check, marks), places):
                 if places[place] and promise not in _NOT_ABOUT_COMPACTED_TOPICS:
+                    kept = [*_as_marks_of_a_case(marks), *own_marks]
+                    if place == "both":
+                        kept += [only_with(Capability.LOCAL_TIER), needs(Control.UPLOADS)]
                     label = f"{promise}-{name}-{place}"
                     yield pytest.param(promise, case, place == "both", marks=kept, id=label)
 
@@ -222,4 +238,7 @@ def test_across_tiers(
 ) -> None:
     removes_records = promise not in _WRITES_NOTHING
     with across_tiers(cluster, keep_local=keep_local, removes_records=removes_records) as tiering:
-        check(tiering, *([wait] if "wait" in inspect.signature(check).parameters else []))
+        try:
+            check(tiering, *([wait] if "wait" in inspect.signature(check).parameters else []))
+        except Unsupported as lack:
+            raise NotApplicable(f"{promise} cannot be judged: {lack}") from None

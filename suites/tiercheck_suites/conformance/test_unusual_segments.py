@@ -31,6 +31,7 @@ _AHEAD_MS = 30 * MINUTE_MS  # by default Kafka 4 refuses more than an hour
 @needs(Capability.LOCAL_START)
 def test_a_record_dated_ahead_keeps_no_segment_on_disk(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log(KEEP_LOCAL)
+    start = log.log_start()
     log.write_segment()
     ahead = log.write_segment(log.entries(1, at_ms=cluster.now_ms() + _AHEAD_MS), log.entries())
     last = log.write_segment()
@@ -52,7 +53,7 @@ def test_a_record_dated_ahead_keeps_no_segment_on_disk(cluster: Cluster, wait: W
             observed=expired.observed,
             stops_at_the_segment_dated_ahead=expired.last == ahead.first_offset,
         ) from None
-    expect_equal("removed-too-early", "log start", log.log_start(), 0)
+    expect_equal("removed-too-early", "log start", log.log_start(), start)
     log.expect_ledger()
 
 

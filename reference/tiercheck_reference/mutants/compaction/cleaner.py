@@ -1,9 +1,10 @@
 """CMP: a cleaner that removes too much or too little, changes what stays, or gets in the way."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tiercheck.wire.batches import Batch, BatchHeader
+from tiercheck.wire.batches import Batch, BatchHeader, build_batch
 from tiercheck.wire.records import Record
 from tiercheck_reference.config.topic import TopicConfig
 from tiercheck_reference.log import compaction, files, retention, validation
@@ -200,3 +201,99 @@ async def full_time_index_stops_the_cleaner(
     if cleaned.time_index.is_full(self._log.config.segment_index_bytes):
         raise OSError("attempt to append to a full time index")
     return changed
+
+
+@mutant(CleaningRound, "record_survives", breaks="CMP-01")
+def long_keys_are_compared_by_their_prefix(
+    sound: Replacement, self: CleaningRound, record: Record, *rest: Any
+) -> bool:
+    """The cleaner takes keys that agree in their first 256 bytes for one."""
+    key = record.key or b""
+    if len(key) >= 256:
+        alike = (at for other, at in self.latest_offsets.items() if other.startswith(key[:256]))
+        return record.offset >= max(alike, default=-1)
+    return bool(sound(self, record, *rest))
+
+
+@mutant(CleaningRound, "record_survives", breaks="CMP-01")
+def newest_timestamp_wins(
+    sound: Replacement, self: CleaningRound, record: Record, *rest: Any
+) -> bool:
+    """A record is dropped as stale if an earlier one of its key has a later timestamp."""
+    newest_ms = vars(self).setdefault("newest_ms", {})
+    if record.timestamp_ms < newest_ms.setdefault(record.key, record.timestamp_ms):
+        return False
+    return bool(sound(self, record, *rest))
+
+
+@mutant(compaction, "is_too_young", breaks="CMP-05")
+def minimum_lag_goes_by_the_last_record(
+    sound: Replacement, segment: Segment, config: TopicConfig, now_ms: int
+) -> bool:
+    """A segment is old enough to clean when its last batch is."""
+    times_ms = [batch.header.max_timestamp_ms for read in segment.scan() for batch in read]
+    lag_ms = config.min_compaction_lag_ms
+    return lag_ms > 0 and bool(times_ms) and times_ms[-1] > now_ms - lag_ms
+
+
+@mutant(compaction, "cleanable_segments", breaks="CMP-05")
+def minimum_lag_spares_only_the_newest_segments(
+    sound: Replacement, log: Log, last_stable_offset: int, now_ms: int
+) -> Any:
+    """The cleaner takes all up to the last segment that is old enough, young ones too."""
+    stable = [e for e in log.segments[:-1] if e.end_offset_exclusive <= last_stable_offset]
+    while stable and compaction.is_too_young(stable[-1], log.config, now_ms):
+        stable.pop()
+    return stable
+
+
+@mutant(compaction, "is_overdue", breaks="CMP-06")
+def maximum_lag_starts_only_the_first_pass(
+    sound: Replacement, dirty: Sequence[Segment], *rest: Any
+) -> bool:
+    """The maximum lag has no effect on a log that has been cleaned before."""
+    return dirty[0].base_offset == 0 and sound(dirty, *rest)
+
+
+@mutant(CleaningRound, "is_aborted", breaks="CMP-08")
+def abort_takes_later_commits_along(
+    sound: Replacement, self: CleaningRound, header: BatchHeader
+) -> bool:
+    """The cleaner takes all that a producer writes from an aborted transaction on for aborted."""
+    aborted = self._aborted.get(header.producer_id, [])
+    return any(each.first_offset <= header.last_offset for each in aborted)
+
+
+@mutant(Log, "mark_clean_below", breaks="CMP-09")
+def cleaning_forgets_producers(sound: Replacement, self: Log, offset: int) -> None:
+    """A pass expires the state of every producer that has no open transaction."""
+    sound(self, offset)
+    self.producers.forget_idle_since(self.clock.now_ms())
+
+
+@mutant(Batch, "outline", breaks="CMP-10")
+def only_the_last_key_is_checked(sound: Replacement, self: Batch) -> Any:
+    """A compacted topic takes a record without a key, unless it ends its batch."""
+    return sound(self)._replace(lacks_a_key=any(each.key is None for each in self.records()[-1:]))
+
+
+@mutant(CleaningRound, "_rebuild", breaks="CMP-17")
+def cleaned_batch_shrinks_to_its_survivor(
+    sound: Replacement, self: CleaningRound, batch: Batch, survivors: list[Record], *rest: Any
+) -> Any:
+    """A batch with one record left spans only that record's offset and sequence."""
+    header, kept = batch.header, sound(self, batch, survivors, *rest)
+    is_cut = len(survivors) == 1 < header.record_count and not self.keeps_empty_batch(header)
+    if not is_cut or header.producer_id < 0 or header.is_transactional:
+        return kept
+    (survivor,) = survivors
+    sequence = header.base_sequence + survivor.offset - header.base_offset
+    producer = header.producer._replace(base_sequence=sequence)
+    alone = build_batch([survivor._replace(offset=0)], producer=producer)
+    return alone.placed(survivor.offset, header.leader_epoch)
+
+
+@mutant(compaction, "cleanable_segments", breaks="CMP-18")
+def newest_sealed_segment_is_never_cleaned(sound: Replacement, *arguments: Any) -> Any:
+    """The cleanable range ends one segment early, so an idle log keeps superseded records."""
+    return sound(*arguments)[:-1]

@@ -24,7 +24,7 @@ def tombstone_displaces_nothing(sound: Replacement, self: CleaningRound, batch: 
     sound(self, batch.rewritten([each for each in batch.records() if each.value is not None]))
 
 
-@mutant(CleaningRound, "record_survives", breaks="TOMB-02,TOMB-03")
+@mutant(CleaningRound, "record_survives", breaks="TOMB-03")
 def first_pass_drops_tombstones(
     sound: Replacement, self: CleaningRound, record: Record, *rest: Any
 ) -> bool:
@@ -121,3 +121,14 @@ def marker_goes_with_its_records(
     if self.marker_is_needed(batch.header):
         return sound(self, batch, now_ms)
     return self._rebuild(batch, [], False, now_ms)
+
+
+@mutant(CleaningRound, "_rebuild", breaks="TOMB-02,TOMB-06")
+def tombstone_spares_its_own_batch(
+    sound: Replacement, self: CleaningRound, batch: Batch, survivors: list[Record], *rest: Any
+) -> Any:
+    """A value stays if its tombstone was written in the same batch."""
+    records = batch.records()
+    deleted = {record.key for record in records if record.value is None}
+    spared = {record for record in records if record.key in deleted and record.value is not None}
+    return sound(self, batch, sorted({*survivors, *spared}), *rest)
