@@ -42,7 +42,7 @@ from tiercheck.checks.expect import (
     ranges,
 )
 from tiercheck.checks.ledger import Entry, put, tombstone
-from tiercheck.checks.log import Log, Topic
+from tiercheck.checks.log import Log, Segment, Topic
 from tiercheck.faults.nodes import NodeAction
 from tiercheck.faults.rules import Operation, Phase, S3Action
 from tiercheck.faults.toxics import Toxic
@@ -132,6 +132,7 @@ __all__ = [
     "Quirk",
     "Record",
     "S3Action",
+    "Segment",
     "SegmentPart",
     "Settings",
     "SideClient",

@@ -1,14 +1,18 @@
 """ISO: cold reads and uploads that get in the way of other traffic, or know no bounds."""
 
 import asyncio
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
+from tiercheck.stores.base import StoreError
 from tiercheck.wire.codes import Isolation
 from tiercheck.wire.messages import FETCH, LIST_OFFSETS, PRODUCE, Message, read_request_prefix
 from tiercheck.wire.remote_log_metadata import RemoteSegmentMetadata
 from tiercheck_reference.api import dispatch, fetch, offsets
 from tiercheck_reference.api.context import Context
 from tiercheck_reference.api.fetch import PartitionRead
+from tiercheck_reference.errors import ApiError
 from tiercheck_reference.log.slices import Slice
 from tiercheck_reference.mutants.patching import Replacement, mutant
 from tiercheck_reference.server.cluster import Cluster
@@ -17,10 +21,12 @@ from tiercheck_reference.tiering.both_tiers import BothTiers
 from tiercheck_reference.tiering.quota import Quota
 from tiercheck_reference.tiering.reader import RemoteReader
 from tiercheck_reference.tiering.reader_pool import ReaderPool
-from tiercheck_reference.tiering.storage import IndexType
+from tiercheck_reference.tiering.storage import IndexType, read_and_close
 
 _REQUEST_THREADS = 8
 _COLD_PRIORITY_MS = 500
+_LOOKUP_BUDGET_MS = 100
+_DEFAULT_REMOTE_WAIT_MS = 500
 
 
 async def _on_request_threads(
@@ -65,6 +71,27 @@ def remote_read_ends_at_the_clients_wait(
 ) -> Any:
     """A remote read is cancelled when the request's own wait is up (KAFKA-15776)."""
     return request.max_wait_ms or sound(context, request)
+
+
+@mutant(fetch, "_read_remote", breaks="ISO-09")
+async def fetch_gives_up_before_its_first_read(
+    sound: Replacement, read: PartitionRead, max_bytes: int, wait_ms: int
+) -> None:
+    """Each fetch first asks the store for an index, and reads no records if that took long."""
+    assert read.tiers is not None
+    reader, clock = read.tiers._manager.reader, read.tiers.log.clock
+    began_ms = clock.now_ms()
+    with suppress(ApiError, StoreError):
+        for metadata in islice(read.tiers.remote_only_segments(read.wanted.fetch_offset), 1):
+            await read_and_close(reader._storage.fetch_index(metadata, IndexType.OFFSET))
+    if clock.now_ms() - began_ms < _LOOKUP_BUDGET_MS:
+        await sound(read, max_bytes, wait_ms)
+
+
+@mutant(fetch, "remote_wait_ms", breaks="ISO-02")
+def remote_wait_is_never_raised(sound: Replacement, *arguments: Any) -> Any:
+    """A `remote.fetch.max.wait.ms` above the default is accepted, and has no effect."""
+    return min(sound(*arguments), _DEFAULT_REMOTE_WAIT_MS)
 
 
 @mutant(fetch, "remote_wait_ms", breaks="ISO-02")

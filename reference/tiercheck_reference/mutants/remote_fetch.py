@@ -83,10 +83,10 @@ def remote_read_ignores_the_partition_limit(
     return limit._replace(max_bytes=max(0, budget_bytes)) if self.is_remote else limit
 
 
-@mutant(Partition, "check_fetch_offset", breaks="FETCH-06,RET-07")
+@mutant(Partition, "check_fetch_offset", breaks="FETCH-06")
 def fetch_serves_one_below_log_start(sound: Replacement, self: Partition, offset: int) -> None:
-    """The last deleted offset can still be fetched."""
-    if not 0 <= offset == self.log.start_offset - 1:
+    """The last deleted offset of a tiered log can still be fetched."""
+    if not (self.log.config.is_tiered and 0 <= offset == self.log.start_offset - 1):
         sound(self, offset)
 
 

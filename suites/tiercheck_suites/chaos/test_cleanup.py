@@ -15,6 +15,7 @@ from tiercheck.api import (
     PromiseBroken,
     Topic,
     Waits,
+    attributed_to,
     disruptive,
     expect_error,
     full_profile,
@@ -25,6 +26,8 @@ from tiercheck.api import (
     requirement,
     three_nodes,
 )
+from tiercheck_suites.designs import retry_deadline_s
+from tiercheck_suites.held_deletes import delete_despite_the_store
 
 pytestmark = needs(Capability.TIERING, Control.GATE)
 
@@ -43,13 +46,15 @@ def _promise_cleanup(
     with wait.summarised("meanwhile a control topic was deleted and cleaned up"):
         control = _tiered_topic(cluster, on)
         control.delete()
-        wait.until("the control's objects are gone", control.object_keys, nothing)
+        with attributed_to("DEL-02"):
+            promise = "an undisturbed topic's objects go"
+            wait.for_promise("orphan-object", promise, control.object_keys, nothing)
     wait.for_promise(
         "orphan-object",
         "the deleted topic has no objects left",
         lambda: len(topic.object_keys()),
         nothing,
-        within_s=wait.deadlines.prompt_s,
+        within_s=retry_deadline_s(cluster),
         disturbed_by=disturbed_by,
     )
 
@@ -59,7 +64,7 @@ def _promise_cleanup(
 def test_cleanup_resumes_after_refused_deletes(cluster: Cluster, wait: Waits) -> None:
     topic = _tiered_topic(cluster)
     fault = cluster.faults.fail(Operation.DELETE, topic)
-    topic.delete()
+    delete_despite_the_store(topic, wait)
     fault.wait_until_hit()
     wait.witness("its objects are still there", bool(topic.object_keys()))
     fault.heal()
@@ -72,7 +77,7 @@ def test_cleanup_resumes_after_refused_deletes(cluster: Cluster, wait: Waits) ->
 def test_cleanup_resumes_after_a_kill(cluster: Cluster, wait: Waits) -> None:
     topic = _tiered_topic(cluster)
     hold = cluster.faults.hold(Operation.DELETE, topic)
-    topic.delete()
+    delete_despite_the_store(topic, wait)
     hold.wait_until_hit()
     wait.witness("its objects are still there", bool(topic.object_keys()))
     cluster.restart(kill=True)
@@ -98,7 +103,7 @@ def test_a_topic_deleted_while_its_only_replica_is_down_is_cleaned_up(cluster: C
 def test_another_topic_is_created_during_a_slow_cleanup(cluster: Cluster, wait: Waits) -> None:
     old = _tiered_topic(cluster)
     hold = cluster.faults.hold(Operation.DELETE, old)
-    old.delete()
+    delete_despite_the_store(old, wait)
     hold.wait_until_hit()
     name = cluster.new_name()
     error = cluster.try_create_topic(PLAIN, name=name).error

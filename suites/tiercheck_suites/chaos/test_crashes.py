@@ -30,13 +30,16 @@ from tiercheck.api import (
     expect_table,
     fold,
     full_profile,
-    let_expiry_run,
     let_tiering_run,
     needs,
+    only_with,
     put,
     requirement,
     tombstone,
 )
+from tiercheck_suites.designs import let_cleanup_run, retry_deadline_s
+from tiercheck_suites.disturbed_uploads import DisturbedUpload
+from tiercheck_suites.either_tier import trim_to
 
 pytestmark = needs(Control.RESTART)
 
@@ -47,6 +50,7 @@ _BULK_OVERHEAD_BYTES = 15  # of a record: its key, lengths, deltas and attribute
 
 
 @requirement("CHAOS-09")
+@only_with(Capability.BACKGROUND_UPLOAD)
 @needs(Capability.TIERING, Control.GATE, Control.STORE)
 @full_profile
 @disruptive
@@ -55,17 +59,17 @@ def test_an_upload_cut_off_by_a_kill_is_removed(cluster: Cluster, wait: Waits) -
     hold = cluster.faults.hold(Operation.COPY, log.topic, phase=Phase.AFTER)
     segment = log.write_segment()
     hold.wait_until_hit()
-    wait.witness("the upload's objects are in the store", len(log.stored_segments()) == 1)
+    wait.witness("the upload's objects are in the store", bool(log.stored_segments()))
     cluster.restart(kill=True)
     hold.heal()
     log.wait_until_only_remote(segment.last_offset)
-    let_expiry_run(cluster)
+    let_cleanup_run(cluster)
     wait.for_promise(
         "orphan-object",
         "the store holds one copy of the segment",
-        lambda: len(log.stored_segments()),
+        lambda: sum(each.start_offset <= segment.first_offset for each in log.stored_segments()),
         exactly(1),
-        within_s=wait.deadlines.prompt_s,
+        within_s=retry_deadline_s(cluster),
         left_by="an upload that a kill cut off",
     )
 
@@ -74,24 +78,31 @@ def test_an_upload_cut_off_by_a_kill_is_removed(cluster: Cluster, wait: Waits) -
 @needs(Capability.TIERING, Control.GATE)
 @disruptive
 def test_a_kill_during_uploads_loses_and_repeats_nothing(cluster: Cluster) -> None:
-    logs = {phase: cluster.tiered_log() for phase in (Phase.BEFORE, Phase.AFTER)}
-    holds = []
-    for phase, log in logs.items():
-        first = log.write_segment()
-        holds.append(
-            cluster.faults.hold(
-                Operation.COPY, log.topic, phase=phase, from_offset=first.filler.offset
-            )
-        )
-        log.write(*log.entries())
+    if cluster.has(Capability.BACKGROUND_UPLOAD):
+        _kill_during_uploads(cluster, Phase.BEFORE, Phase.AFTER)
+    else:  # one held write may keep every other from beginning its upload
+        _kill_during_uploads(cluster, Phase.BEFORE)
+        _kill_during_uploads(cluster, Phase.AFTER)
+
+
+def _kill_during_uploads(cluster: Cluster, *phases: Phase) -> None:
+    logs = [cluster.tiered_log() for _ in phases]
+    for log, segment in [(log, log.write_segment()) for log in logs]:
+        log.wait_until_uploaded(segment.last_offset)
+    holds = [
+        cluster.faults.hold(Operation.COPY, log.topic, phase=phase)
+        for log, phase in zip(logs, phases, strict=True)
+    ]
+    uploads = [DisturbedUpload(cluster, log) for log in logs]
     for hold in holds:
         hold.wait_until_hit()
     cluster.restart(kill=True)
     for hold in holds:
         hold.heal()
-    last_offsets = [log.write_segment().last_offset for log in logs.values()]
-    for log, offset in zip(logs.values(), last_offsets, strict=True):
-        log.wait_until_only_remote(offset)
+    for upload in uploads:
+        upload.settle()
+    for log, segment in [(log, log.write_segment()) for log in logs]:
+        log.wait_until_only_remote(segment.last_offset)
         log.expect_ledger()
 
 
@@ -160,7 +171,7 @@ def test_a_kill_during_compaction_changes_no_key(cluster: Cluster, wait: Waits) 
 
 
 @requirement("CHAOS-07")
-@needs(Capability.TIERING, Capability.DELETE_RECORDS)
+@needs(Capability.TIERING)
 @disruptive
 def test_log_start_is_the_same_after_a_restart(cluster: Cluster, wait: Waits) -> None:
     logs = whole, trimmed, expired = [cluster.tiered_log() for _ in range(3)]
@@ -168,16 +179,24 @@ def test_log_start_is_the_same_after_a_restart(cluster: Cluster, wait: Waits) ->
     last_offsets = [log.write_segment().last_offset for log in logs]
     for log, offset in zip(logs, last_offsets, strict=True):
         log.wait_until_only_remote(offset)
-    starts = {whole: 0, trimmed: 4, expired: old.filler.offset + 1}
     set_by = {whole: "nothing", trimmed: "DeleteRecords", expired: "retention"}
-    trimmed.trim(starts[trimmed])  # in the middle of a segment, whose objects therefore stay
-    expired.topic.alter({"retention.ms": HOUR_MS})
-    wait.until("the old segments have expired", expired.log_start, exactly(starts[expired]))
+    if cluster.has(Capability.DELETE_RECORDS):
+        trim_to(trimmed, trimmed.ledger.records[4].offset)  # its segment's objects therefore stay
+    if cluster.has(Capability.TIME_RETENTION):
+        expired.topic.alter({"retention.ms": HOUR_MS})
+        last_old = old.filler if cluster.has(Capability.SEGMENTS) else old.records[-1]
+        wait.until(
+            "the old segments have expired", expired.log_start, at_least(last_old.offset + 1)
+        )
+    starts = {log: log.log_start() for log in logs}
+    # Unless segments are as in Kafka, the old filler may have a turn of retention still to come.
+    first_young = next(r.offset for r in expired.ledger.records if r.offset > old.filler.offset)
+    highest = starts | ({expired: first_young} if cluster.has(Capability.TIME_RETENTION) else {})
 
     cluster.restart()
-    for log, start in starts.items():
+    for log, most in highest.items():
         found = log.log_start()
-        expect(found <= start, "wrong-log-start", f"log start at most {start} at once", found)
+        expect(found <= most, "wrong-log-start", f"log start at most {most} at once", found)
     let_tiering_run(cluster)
     for log, start in starts.items():
         promise = f"log start settles at {start} again"
@@ -185,8 +204,8 @@ def test_log_start_is_the_same_after_a_restart(cluster: Cluster, wait: Waits) ->
             "wrong-log-start", promise, log.log_start, at_least(start), set_by=set_by[log]
         )
         found = log.log_start()
-        expect(found == start, "removed-too-early", f"log start at {start}", found)
-        log.expect_ledger(start)
+        expect(found <= highest[log], "removed-too-early", f"log start at {start}", found)
+        log.expect_ledger(found)
 
 
 @requirement("CHAOS-08")

@@ -20,6 +20,8 @@ from tiercheck.api import (
     full_profile,
     let_tiering_run,
     needs,
+    only_if_owed,
+    only_with,
     requirement,
 )
 
@@ -34,6 +36,7 @@ def _fetch_without_pause(log: Log, replies: Counter[int], client: SideClient) ->
 
 
 @requirement("FETCH-01")
+@only_with(Capability.LOCAL_TIER, Capability.SEGMENTS)
 @needs(Capability.TIERING)
 @full_profile
 def test_an_offset_stays_in_range_during_a_large_eviction(cluster: Cluster, wait: Waits) -> None:
@@ -41,7 +44,7 @@ def test_an_offset_stays_in_range_during_a_large_eviction(cluster: Cluster, wait
     for log in logs * (_SEGMENTS_PER_EVICTION + 1):
         log.seal()
     for log in logs:
-        last_offset = _SEGMENTS_PER_EVICTION - 1
+        last_offset = log.ledger.records[-2].offset
         log.wait_until_uploaded(last_offset)
         replies: Counter[int] = Counter()
         fetches = cluster.faults.aside(partial(_fetch_without_pause, log, replies))
@@ -62,6 +65,7 @@ def test_an_offset_stays_in_range_during_a_large_eviction(cluster: Cluster, wait
 
 
 @requirement("FETCH-07")
+@only_if_owed("ISO-02")
 @needs(Capability.TIERING, Capability.TRANSACTIONS, Control.GATE)
 def test_aborted_transactions_are_still_listed_after_a_fetch_expired(
     cluster: Cluster, wait: Waits

@@ -14,6 +14,7 @@ from tiercheck.api import (
     FetchReply,
     Isolation,
     Log,
+    NotApplicable,
     Operation,
     Quirk,
     SideClient,
@@ -21,6 +22,7 @@ from tiercheck.api import (
     Waits,
     at_least,
     delivered_records,
+    disruptive,
     error_name,
     exclusive,
     expect,
@@ -32,6 +34,7 @@ from tiercheck.api import (
     requirement,
 )
 from tiercheck_suites.chaos.live_traffic import expect_live_traffic
+from tiercheck_suites.designs import unread_remote_log
 
 pytestmark = needs(Capability.TIERING)
 
@@ -40,13 +43,15 @@ T = TypeVar("T")
 _REMOTE_WAIT = "remote.fetch.max.wait.ms"
 _CROWD = 24  # more than Kafka's ten reader threads and eight request threads together
 _SHORT_WAIT_MS = 200
+_LONG_WAIT_MS = 1000  # twice Kafka's default
+_IMPATIENT_WAIT_MS = 20
+_SLOW_READ_MS = 150
 _KIB = 1024
 
 
-def _remote_log(cluster: Cluster) -> Log:
-    log = cluster.tiered_log()
-    log.fill_remote(1)
-    return log
+def _live_log(cluster: Cluster, disturbed: Log) -> Log:
+    """Without a local tier, even the newest records of the disturbed topic are in the store."""
+    return disturbed if cluster.has(Capability.LOCAL_TIER) else cluster.tiered_log()
 
 
 def _fetch_from_start(log: Log, max_wait_ms: int = 0) -> Callable[[SideClient], FetchReply]:
@@ -76,17 +81,24 @@ def _witness_stalled(wait: Waits, crowd: list[SideRequest[T]]) -> None:
 
 
 @requirement("ISO-01")
-@needs(Control.GATE, Control.BROKER_SETTINGS)
+@needs(Control.GATE)
 @exclusive
 def test_live_traffic_is_served_while_remote_reads_hang(cluster: Cluster, wait: Waits) -> None:
-    log = _remote_log(cluster)
-    stall_ms = int(wait.deadlines.background_s * 1000)
-    if Quirk.CANCELS_REMOTE_READS not in cluster.dialect.quirks:  # or the fetch's own wait counts
+    log = unread_remote_log(cluster)
+    live, stall_ms = _live_log(cluster, log), int(wait.deadlines.background_s * 1000)
+    goes_by_own_wait = Quirk.CANCELS_REMOTE_READS in cluster.dialect.quirks
+    if cluster.has(Control.BROKER_SETTINGS) and not goes_by_own_wait:
         cluster.try_set_broker_defaults({_REMOTE_WAIT: stall_ms})  # another design may not know it
     hold = cluster.faults.hold(Operation.READ_SEGMENT, log.topic)
-    crowd = _send_crowd(cluster, log, _fetch_from_start(log, stall_ms))
+
+    def fetch_until_served(client: SideClient) -> None:
+        """A broker may give up on the store, and answer with nothing."""
+        fetch = _fetch_from_start(log, stall_ms)
+        wait.poll("the fetch gets data", lambda: client.is_unwanted() or fetch(client).batches)
+
+    crowd = _send_crowd(cluster, log, fetch_until_served)
     hold.wait_until_hit()
-    expect_live_traffic(cluster, log, "while remote reads hang")
+    expect_live_traffic(cluster, live, "while remote reads hang")
     _witness_stalled(wait, crowd)
 
 
@@ -94,14 +106,20 @@ def test_live_traffic_is_served_while_remote_reads_hang(cluster: Cluster, wait: 
 @needs(Control.GATE)
 @exclusive
 def test_live_traffic_is_served_while_time_lookups_hang(cluster: Cluster, wait: Waits) -> None:
-    log = _remote_log(cluster)
-    at_ms = log.ledger.records[0].timestamp_ms
+    log = unread_remote_log(cluster)
+    live, at_ms = _live_log(cluster, log), log.ledger.records[0].timestamp_ms
     log.list_offset(at_ms)  # waits until the segment metadata is loaded
     hold = cluster.faults.hold(Operation.READ_SEGMENT, log.topic)
     crowd = _send_crowd(cluster, log, lambda client: client.probe.list_offset(log.name, at_ms))
     try:
-        wait.until("lookups hang", hold.hits, within_s=wait.deadlines.prompt_s)
-        expect_live_traffic(cluster, log, "while lookups by time hang", hung="lookups by time")
+        wait.poll(
+            "lookups hang, or are all answered",
+            lambda: hold.hits() or all(request.is_done() for request in crowd),
+            within_s=wait.deadlines.prompt_s,
+        )
+        if not hold.hits():
+            raise NotApplicable("this broker looks a time up without reading records in the store")
+        expect_live_traffic(cluster, live, "while lookups by time hang", hung="lookups by time")
         _witness_stalled(wait, crowd)
     finally:
         hold.heal()  # a broker that stays silent is given up, and nothing is judged
@@ -113,7 +131,7 @@ def test_live_traffic_is_served_while_time_lookups_hang(cluster: Cluster, wait: 
 def test_a_remote_fetch_expires_and_does_no_harm(cluster: Cluster, wait: Waits) -> None:
     local = cluster.plain_log()
     written = local.write(*local.entries())
-    log = _remote_log(cluster)
+    log = unread_remote_log(cluster)
     cluster.set_broker_defaults({_REMOTE_WAIT: _SHORT_WAIT_MS})
     within_s = _SHORT_WAIT_MS / 1000 + wait.deadlines.prompt_s / 3
     # The index first, while no cache has it.
@@ -135,15 +153,45 @@ def test_a_remote_fetch_expires_and_does_no_harm(cluster: Cluster, wait: Waits) 
     log.expect_ledger()
 
 
+@requirement("ISO-02")
+@needs(Control.GATE, Control.BROKER_SETTINGS)
+@disruptive
+def test_a_remote_fetch_waits_as_long_as_it_is_set_to(cluster: Cluster, wait: Waits) -> None:
+    """A broker that ignores the setting may still answer soon enough for the other check."""
+    log = unread_remote_log(cluster)
+    log.fetch(0)  # waits until the segment metadata is loaded
+    cluster.set_broker_defaults({_REMOTE_WAIT: _LONG_WAIT_MS})
+    hold = cluster.faults.hold(Operation.READ_SEGMENT, log.topic)
+
+    def waited_ms() -> int:
+        began_s = wait.clock.monotonic_s()
+        cluster.probe.fetch({log.name: 0}, max_wait_ms=_IMPATIENT_WAIT_MS)
+        return round((wait.clock.monotonic_s() - began_s) * 1000)
+
+    least_ms = _LONG_WAIT_MS * 9 // 10
+    promise = f"a fetch waits for the store for {least_ms} ms or more"
+    within_s = wait.deadlines.prompt_s  # the setting may be shown before it is applied
+    wait.for_promise(
+        "remote-fetch-gave-up", promise, waited_ms, at_least(least_ms), within_s=within_s
+    )
+    hold.wait_until_hit()
+
+
 @requirement("ISO-09")
 @needs(Control.GATE)
+@disruptive
 def test_a_store_slower_than_the_clients_wait_is_still_read(cluster: Cluster, wait: Waits) -> None:
-    log = _remote_log(cluster)
-    delay = cluster.faults.delay(Operation.READ_SEGMENT, log.topic, delay_ms=150)
+    log = unread_remote_log(cluster)
+    delay = cluster.faults.delay(Operation.READ_SEGMENT, log.topic, _SLOW_READ_MS)
+    # Whatever the broker asks of the store on its way to the records: a listing, or an index.
+    cluster.faults.delay(Operation.READ_INDEX, None, _SLOW_READ_MS).may_stay_idle()
     wait.for_promise(
         "stalled-read",
-        "fetches that ask to wait 20 ms get data from a store that takes 150 ms",
-        lambda: cluster.probe.fetch({log.name: 0}, max_wait_ms=20)[log.name].batches,
+        f"fetches that ask to wait {_IMPATIENT_WAIT_MS} ms get data from a store that takes "
+        f"{_SLOW_READ_MS} ms for each read",
+        lambda: (
+            cluster.probe.fetch({log.name: 0}, max_wait_ms=_IMPATIENT_WAIT_MS)[log.name].batches
+        ),
         store="slower than the request's wait",
     )
     delay.wait_until_hit()
@@ -183,7 +231,7 @@ def test_an_offset_in_both_tiers_is_read_from_disk(cluster: Cluster, wait: Waits
     }
 )
 def test_a_full_read_queue_refuses_further_fetches(cluster: Cluster, wait: Waits) -> None:
-    log = _remote_log(cluster)
+    log = unread_remote_log(cluster)
     hold = cluster.faults.hold(Operation.READ_SEGMENT, log.topic)
     running = cluster.faults.aside(_fetch_from_start(log))
     hold.wait_until_hit()
@@ -208,7 +256,7 @@ def test_a_full_read_queue_refuses_further_fetches(cluster: Cluster, wait: Waits
 @needs(Control.GATE)
 @exclusive
 def test_hung_time_lookups_time_out_and_hold_up_nothing(cluster: Cluster, wait: Waits) -> None:
-    log = _remote_log(cluster)
+    log = unread_remote_log(cluster)
     first = log.ledger.records[0]
     log.list_offset(first.timestamp_ms)  # waits until the segment metadata is loaded
 
@@ -230,7 +278,8 @@ def test_hung_time_lookups_time_out_and_hold_up_nothing(cluster: Cluster, wait: 
 @requirement("ISO-08")
 @exclusive
 def test_live_traffic_is_served_during_a_full_replay(cluster: Cluster, wait: Waits) -> None:
-    log = cluster.create_topic(TIERED, segment_bytes=1024 * _KIB).logs[0]
+    segment_bytes = max(1024 * _KIB, cluster.tiered_log().topic.segment_bytes)
+    log = cluster.create_topic(TIERED, segment_bytes=segment_bytes).logs[0]
     history = (Entry(b"old", cluster.random.randbytes(_KIB)) for _ in range(2048))
     cluster.writer().write_in_bulk(log.name, history)
     end = log.seal().offset

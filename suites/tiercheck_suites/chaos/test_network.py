@@ -9,7 +9,6 @@ from tiercheck.api import (
     Cluster,
     Control,
     Log,
-    Operation,
     Toxic,
     Waits,
     at_least,
@@ -24,6 +23,7 @@ from tiercheck_suites.chaos.store_outages import (
     Outage,
     expire_through,
     read_through,
+    reads_of_the_store,
     upload_through,
 )
 
@@ -61,13 +61,13 @@ def test_uploads_outlast_a_bad_link_to_the_store(cluster: Cluster) -> None:
 def test_a_bad_link_to_the_store_misleads_no_reader(cluster: Cluster) -> None:
     for outage in _store_outages(cluster):
         # A cold read begins with an index, and goes on to the segment if that arrives.
-        read_through(cluster, outage, Operation.READ_INDEX)
+        read_through(cluster, outage, reads_of_the_store(cluster)[0])
 
 
 @requirement("CHAOS-04")
 @full_profile
 @on_minio
-@needs(Control.STORE_LINK, Control.STORE)
+@needs(Capability.TIME_RETENTION, Control.STORE_LINK, Control.STORE)
 def test_retention_outlasts_a_bad_link_to_the_store(cluster: Cluster) -> None:
     for outage in _store_outages(cluster):
         expire_through(cluster, outage)

@@ -12,10 +12,13 @@ from tiercheck.api import (
     Unsupported,
     Waits,
     at_least,
+    expect,
     expect_equal,
     full_profile,
     let_expiry_run,
     needs,
+    only_if_owed,
+    only_with,
     requirement,
 )
 
@@ -26,17 +29,19 @@ _FAILED_UPLOADS = 2 * _LIMIT_SEGMENTS
 
 
 @requirement("RET-13")
+@needs(Capability.TIME_RETENTION)
+@only_with(Capability.BACKGROUND_UPLOAD)
 @full_profile
 def test_a_segment_expires_although_its_upload_fails(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
     fault = cluster.faults.fail(Operation.COPY, log.topic)
-    log.write_segment(at_ms=cluster.now_ms() - 2 * HOUR_MS)
+    old = log.write_segment(at_ms=cluster.now_ms() - 2 * HOUR_MS)
     young = log.write_segment()
     fault.wait_until_hit()
     log.topic.alter({"retention.ms": HOUR_MS})
     let_expiry_run(cluster)
 
-    has_expired, waits_for_uploads = at_least(young.first_offset), False
+    has_expired, waits_for_uploads = at_least(old.records[-1].offset + 1), False
     try:
         condition = "the old segments expired while every upload failed"
         wait.until(condition, log.log_start, has_expired, within_s=wait.deadlines.prompt_s)
@@ -49,13 +54,16 @@ def test_a_segment_expires_although_its_upload_fails(cluster: Cluster, wait: Wai
         promise = "the old segments expire once uploads work again"
         wait.for_promise("not-expired", promise, log.log_start, has_expired)
     let_expiry_run(cluster)
-    expect_equal("removed-too-early", "log start", log.log_start(), young.first_offset)
-    log.expect_ledger(young.first_offset)
+    start, expected = log.log_start(), f"log start at {young.first_offset} or below"
+    expect(start <= young.first_offset, "removed-too-early", expected, start)
+    log.expect_ledger(start)
     if waits_for_uploads:
         raise Unsupported("a segment outlives the total retention until it has been uploaded")
 
 
 @requirement("RET-03")
+@needs(Capability.SIZE_RETENTION)
+@only_if_owed("LSO-06")
 @pytest.mark.parametrize("refused", ["uploads", "uploads-and-deletes"])
 def test_failed_uploads_do_not_count_against_the_size_limit(cluster: Cluster, refused: str) -> None:
     log = cluster.tiered_log({"retention.bytes": _LIMIT_SEGMENTS * cluster.dialect.segment_bytes})

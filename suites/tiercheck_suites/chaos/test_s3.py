@@ -6,7 +6,6 @@ from tiercheck.api import (
     Capability,
     Cluster,
     Control,
-    Operation,
     Phase,
     S3Action,
     full_profile,
@@ -18,6 +17,7 @@ from tiercheck_suites.chaos.store_outages import (
     Outage,
     expire_through,
     read_through,
+    reads_of_the_store,
     upload_through,
 )
 
@@ -43,13 +43,13 @@ def test_uploads_outlast_s3_faults(cluster: Cluster) -> None:
 @full_profile
 def test_s3_faults_mislead_no_reader(cluster: Cluster) -> None:
     for action in (*_FAILURES, S3Action.CUT_BODY):
-        for operation in (Operation.READ_INDEX, Operation.READ_SEGMENT):
+        for operation in reads_of_the_store(cluster):
             read_through(cluster, _outage(cluster, action), operation)
 
 
 @requirement("CHAOS-04")
 @full_profile
-@needs(Control.STORE)
+@needs(Capability.TIME_RETENTION, Control.STORE)
 def test_retention_outlasts_s3_faults(cluster: Cluster) -> None:
     for action in (S3Action.FAIL_ONE_KEY, *_FAILURES):
         expire_through(cluster, _outage(cluster, action))

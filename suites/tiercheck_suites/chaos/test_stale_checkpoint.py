@@ -9,12 +9,14 @@ from tiercheck.api import (
     full_profile,
     needs,
     nothing,
+    only_if_owed,
     own_cluster,
     requirement,
 )
 
 
 @requirement("CHAOS-05")
+@only_if_owed("CHAOS-02")
 @needs(Capability.TIERING, Control.RESTART)
 @full_profile
 @own_cluster({"replica.high.watermark.checkpoint.interval.ms": HOUR_MS})

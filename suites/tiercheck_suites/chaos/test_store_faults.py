@@ -1,56 +1,41 @@
 """CHAOS-01 to CHAOS-04: a store that fails costs time, and nothing else."""
 
 from contextlib import suppress
+from itertools import cycle, islice
 
 import pytest
 
 from tiercheck.api import (
     HOUR_MS,
-    RETRIABLE_ERRORS,
     Capability,
     Cluster,
     Control,
     Expired,
     Isolation,
-    Log,
     Operation,
     Phase,
     Waits,
     at_least,
     delivered_records,
-    error_name,
     expect,
     expect_equal,
-    expect_records,
     let_expiry_run,
     let_tiering_run,
     needs,
     nothing,
+    only_if_owed,
+    only_with,
     ranges,
     requirement,
 )
+from tiercheck_suites.chaos.store_outages import fetch_through
+from tiercheck_suites.disturbed_uploads import DisturbedUpload
 
 pytestmark = needs(Capability.TIERING, Control.GATE)
 
 _FAILED_READS = 16  # more than a pool of ten readers or connections could leak
-
-
-def _expect_no_misleading_reply(cluster: Cluster, log: Log, offset: int, store: str) -> None:
-    reply = cluster.probe.fetch({log.name: offset})[log.name]
-    fetch, error = f"a fetch at {offset} while the store {store}", error_name(reply.error)
-    is_harmless = not reply.error or reply.error in RETRIABLE_ERRORS
-    expect(is_harmless, "wrong-error", f"a retriable error for {fetch}", error, error=error)
-    delivered = delivered_records(reply, Isolation.READ_UNCOMMITTED)
-    if records := [record for record in delivered if record.offset >= offset]:
-        expect(
-            records[0].offset == offset,
-            "lost-write",
-            f"{fetch} to give that offset, an error or nothing",
-            f"offsets {ranges(record.offset for record in records)}",
-            skipped_when_the_store=store,
-        )
-        wanted = [record for record in log.ledger.records if record.offset >= offset]
-        expect_records(fetch, records, wanted[: len(records)])
+# For a fault that only a broker with Kafka's storage plugins can meet.
+_in_a_plugin = only_if_owed("CHAOS-10")
 
 
 @requirement("CHAOS-01")
@@ -60,11 +45,13 @@ def test_a_backlog_of_failed_uploads_is_made_up(
 ) -> None:
     log = cluster.tiered_log()
     fault = cluster.faults.fail(Operation.COPY, log.topic, phase=phase)
-    log.write_segment()
+    upload, last_offset = DisturbedUpload(cluster, log), -1
     fault.wait_until_hit()
-    last_offset = log.write_segment().last_offset
-    log.expect_ledger()
+    if cluster.has(Capability.BACKGROUND_UPLOAD):
+        last_offset = log.write_segment().last_offset
+        log.expect_ledger()
     fault.heal()
+    last_offset = max(last_offset, upload.settle())
     promise = "the backlog is uploaded once the store is back"
     wait.for_promise("stalled-upload", promise, log.last_tiered, at_least(last_offset))
     log.wait_until_only_remote(last_offset)
@@ -72,6 +59,7 @@ def test_a_backlog_of_failed_uploads_is_made_up(
 
 
 @requirement("CHAOS-01")
+@_in_a_plugin
 def test_uploads_resume_after_the_plugin_throws_an_error(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
     fault = cluster.faults.throw_error(Operation.COPY, log.topic)
@@ -122,9 +110,9 @@ def test_an_unfinished_upload_counts_for_nothing(
 @pytest.mark.parametrize(
     ("operation", "phase"),
     [
-        (Operation.READ_INDEX, Phase.BEFORE),
+        pytest.param(Operation.READ_INDEX, Phase.BEFORE, marks=_in_a_plugin),
         (Operation.READ_SEGMENT, Phase.BEFORE),
-        (Operation.READ_SEGMENT, Phase.PART_WAY),
+        pytest.param(Operation.READ_SEGMENT, Phase.PART_WAY, marks=_in_a_plugin),
     ],
     ids=["index", "segment", "broken-stream"],
 )
@@ -136,15 +124,16 @@ def test_failed_reads_mislead_nobody_and_recover(
     # With sound segments behind it, a broker has something to skip to.
     cluster.faults.spare(operation, log.topic, from_offset=first.filler.offset)
     fault = cluster.faults.fail(operation, log.topic, phase=phase)
-    for attempt in range(_FAILED_READS):
-        offset = first.records[attempt % len(first.records)].offset
-        _expect_no_misleading_reply(cluster, log, offset, "failed")
+    records = islice(cycle(first.records), _FAILED_READS)
+    judge_late_reply = fetch_through(cluster, log, records, "failed")
     fault.wait_until_hit()
     fault.heal()
+    judge_late_reply()
     log.expect_ledger()
 
 
 @requirement("CHAOS-03")
+@_in_a_plugin
 @pytest.mark.parametrize("stream", ["empty", "cut-short"])
 def test_a_short_stream_is_not_taken_for_a_gap(cluster: Cluster, stream: str) -> None:
     log = cluster.tiered_log()
@@ -152,15 +141,16 @@ def test_a_short_stream_is_not_taken_for_a_gap(cluster: Cluster, stream: str) ->
     cluster.faults.spare(Operation.READ_SEGMENT, log.topic, from_offset=first.filler.offset)
     shorten = cluster.faults.return_nothing if stream == "empty" else cluster.faults.cut_short
     fault = shorten(Operation.READ_SEGMENT, log.topic)
-    for record in first.records:
-        _expect_no_misleading_reply(cluster, log, record.offset, "returned too little")
+    judge_late_reply = fetch_through(cluster, log, first.records, "returned too little")
     fault.wait_until_hit()
     fault.heal()
+    judge_late_reply()
     log.expect_ledger()
 
 
 @requirement("CHAOS-03")
-@needs(Capability.TRANSACTIONS)
+@_in_a_plugin
+@only_with(Capability.TRANSACTIONS)
 def test_an_empty_stream_is_not_taken_for_an_empty_abort_index(cluster: Cluster) -> None:
     # The offset index is then rightly empty, so a read gets as far as the abort index.
     log = cluster.tiered_log({"index.interval.bytes": cluster.dialect.segment_bytes})
@@ -180,7 +170,7 @@ def test_an_empty_stream_is_not_taken_for_an_empty_abort_index(cluster: Cluster)
 
 
 @requirement("CHAOS-04")
-@needs(Control.STORE)
+@needs(Capability.TIME_RETENTION, Control.STORE)
 def test_a_failed_retention_delete_is_retried(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
     (old,) = log.fill_remote(1, at_ms=cluster.now_ms() - 2 * HOUR_MS)
@@ -198,12 +188,14 @@ def test_a_failed_retention_delete_is_retried(cluster: Cluster, wait: Waits) -> 
 
 
 @requirement("CHAOS-04")
+@_in_a_plugin
 @needs(Control.STORE)
 def test_the_pieces_of_a_failed_upload_are_removed_in_the_end(cluster: Cluster) -> None:
     _expect_pieces_to_go(cluster, uploads_heal=True)
 
 
 @requirement("CHAOS-04")
+@_in_a_plugin
 @needs(Control.STORE)
 def test_a_failed_cleanup_is_retried_while_uploads_still_fail(cluster: Cluster) -> None:
     _expect_pieces_to_go(cluster, uploads_heal=False)

@@ -25,13 +25,15 @@ from tiercheck.api import (
     full_profile,
     needs,
     nothing,
+    only_if_owed,
     own_cluster,
     ranges,
     requirement,
     three_nodes,
 )
 
-pytestmark = needs(Capability.TIERING, Control.PLUGIN_FAULTS)
+# Only a broker with Kafka's storage plugins is handed streams.
+pytestmark = [needs(Capability.TIERING, Control.PLUGIN_FAULTS), only_if_owed("CHAOS-10")]
 
 _READS = (Operation.READ_INDEX, Operation.READ_SEGMENT)
 _ROUNDS = 3

@@ -17,6 +17,7 @@ from tiercheck.api import (
     Topic,
     Waits,
     at_least,
+    attributed_to,
     disruptive,
     exactly,
     expect_equal,
@@ -109,6 +110,8 @@ def test_enabling_tiering_uploads_the_backlog(cluster: Cluster, wait: Waits) -> 
     _, second, last = log.fill(3)
     start = second.records[4].offset
     log.trim(start)
+    let_tiering_run(cluster)
+    wait.witness("nothing was uploaded before the switch", log.last_tiered() == -1)
     log.topic.alter(_ENABLE)
     _promise_eviction(log, wait, last.last_offset)
     expect_equal("wrong-log-start", "log start", log.log_start(), start)
@@ -185,6 +188,8 @@ def test_turning_tiering_off_keeps_what_is_in_both_tiers(cluster: Cluster, wait:
     log.wait_until_uploaded(log.fill(2)[-1].last_offset)
     wait.witness("it is still local", log.local_start() == 0)
     log.topic.alter(_DISABLE_AND_DELETE)
+    if cluster.has(Control.STORE):
+        wait.until("the switch has had its effect on the store", log.topic.object_keys, nothing)
     let_tiering_run(cluster)
     expect_equal("wrong-log-start", "log start", log.log_start(), 0)
     log.expect_ledger()
@@ -196,12 +201,16 @@ def test_turning_tiering_off_keeps_what_is_in_both_tiers(cluster: Cluster, wait:
 def test_uploads_resume_without_a_hole(cluster: Cluster, wait: Waits, disabled: str) -> None:
     log = cluster.tiered_log()
     if disabled == "tiering":
-        start = _disable_and_delete(cluster, log)
+        with attributed_to("CFG-07"):
+            start = _disable_and_delete(cluster, log)
+        log.fill(1)
     else:
         start = log.fill_remote(2)[0].first_offset
         log.topic.alter(_DISABLE_COPY)
         let_tiering_run(cluster)
-    log.fill(1)
+        (waiting,) = log.fill(1)
+        let_tiering_run(cluster)
+        wait.witness("a segment waited meanwhile", log.last_tiered() < waiting.first_offset)
     log.topic.alter({**_ENABLE, "remote.log.copy.disable": False})
     _promise_eviction(log, wait, log.write_segment().last_offset)
     expect_equal("wrong-log-start", "log start", log.log_start(), start)

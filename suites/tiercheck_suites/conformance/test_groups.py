@@ -48,7 +48,7 @@ def test_a_group_replays_the_history_and_carries_on_live(cluster: Cluster) -> No
 def test_each_group_resumes_at_its_own_remote_offset(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log(KEEP_LOCAL)
     first, _, last = log.fill(3)
-    records, end = log.ledger.records, log.log_end()
+    records, end = log.ledger.records, last.filler.offset + 1
     # Each lies inside a batch, in a segment of its own.
     slow, slow_offset = cluster.group(log.topic), first.records[4].offset
     fast, fast_offset = cluster.group(log.topic), last.records[1].offset
@@ -56,12 +56,13 @@ def test_each_group_resumes_at_its_own_remote_offset(cluster: Cluster, wait: Wai
     with slow.member(without_offset="earliest") as member:
         member.read_to({0: slow_offset})
         member.commit({0: slow_offset})
-    wait.witness("the first group stopped at a local offset", log.is_local(slow_offset))
+    if cluster.has(Capability.LOCAL_TIER):
+        wait.witness("the first group stopped at a local offset", log.is_local(slow_offset))
     log.evict(last.last_offset)
 
     with fast.member(without_offset="earliest") as member:
-        member.read_to({0: fast_offset})
         expected = [record for record in records if record.offset < fast_offset]
+        member.read_to({0: expected[-1].offset + 1})
         expect_records("a second group's replay", member.received(), expected)
         member.commit({0: fast_offset})
 

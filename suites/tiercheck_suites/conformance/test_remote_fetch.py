@@ -9,7 +9,6 @@ from tiercheck.api import (
     Cluster,
     Codec,
     Control,
-    ErrorCode,
     Expired,
     Isolation,
     Log,
@@ -23,16 +22,29 @@ from tiercheck.api import (
     delivered_records,
     disruptive,
     error_name,
-    exactly,
     expect,
     expect_equal,
-    expect_error,
     expect_present,
     expect_records,
     needs,
+    only_if_owed,
+    only_with,
     put,
-    ranges,
     requirement,
+)
+from tiercheck_suites.either_tier import (
+    expect_aborted_hidden,
+    expect_byte_limit_kept,
+    expect_each_fetched,
+    expect_one_limit_shared,
+    expect_range,
+    log_end,
+    on_a_plain_topic_aborts,
+    on_a_plain_topic_byte_limit,
+    on_a_plain_topic_range,
+    on_a_plain_topic_shared_limit,
+    trim_to,
+    unless_broken_anyway,
 )
 
 pytestmark = needs(Capability.TIERING)
@@ -57,11 +69,8 @@ def _remote_partitions(cluster: Cluster, segments: tuple[int, ...]) -> list[Log]
 @requirement("FETCH-01")
 def test_every_remote_offset_is_served_as_written(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
-    log.fill_remote(3)
-    remote = log.ledger.records[:-1]
-    for record in cluster.random.sample(remote, len(remote)):
-        fetched = list(log.scan(record.offset, record.offset + 1))
-        expect_records(f"a fetch at offset {record.offset}", fetched, [record])
+    last_offset = log.fill_remote(3)[-1].last_offset
+    expect_each_fetched(cluster, log, [r for r in log.ledger.records if r.offset <= last_offset])
     log.expect_ledger()
     if cluster.has(Control.GATE):
         wait.witness("the store was read", bool(log.topic.store_calls(Operation.READ_SEGMENT)))
@@ -125,8 +134,9 @@ def test_a_scan_crosses_the_tier_boundary_while_it_moves(cluster: Cluster, wait:
             # Stop in the middle of the active segment, which is then evicted under the scan.
             middle = [record for _ in range(2) for record in log.write(*log.entries())][4]
             scan_on(middle.offset)
-            is_local = log.is_local(middle.offset - 1)
-            wait.witness("the scan went from remote to local data", is_local)
+            if cluster.has(Capability.LOCAL_TIER) and cluster.has(Capability.SEGMENTS):
+                is_local = log.is_local(middle.offset - 1)
+                wait.witness("the scan went from remote to local data", is_local)
             log.write_segment()
             _reread_until_evicted(log, middle)
         end = log.log_end()
@@ -153,70 +163,45 @@ def test_a_fetch_into_a_batch_returns_that_whole_batch(cluster: Cluster, codec: 
 def test_a_remote_reply_keeps_to_its_byte_limit(cluster: Cluster, limit: str) -> None:
     log = cluster.tiered_log()
     (segment,) = log.fill_remote(1)
-    offset = segment.records[3].offset
-    first, second = log.batches(offset)[:2]
-    one_and_a_half = len(first.data) + len(second.data) // 2
-    for limit_bytes, allowed_bytes in ((1, len(first.data)), (one_and_a_half, one_and_a_half)):
-        if limit == "max_bytes":
-            reply = log.fetch(offset, max_bytes=limit_bytes)
-        else:
-            reply = log.fetch(offset, partition_max_bytes=limit_bytes)
-        expected = f"at most {allowed_bytes} bytes with {limit}={limit_bytes}"
-        expect(reply.size_bytes <= allowed_bytes, "reply-too-large", expected, reply.size_bytes)
-        expect_records("the first batch", reply.batches[0].records(), segment.records[3:6])
+    with unless_broken_anyway("LOG-10", lambda: on_a_plain_topic_byte_limit(cluster, limit)):
+        expect_byte_limit_kept(log, segment.records[3], limit)
 
 
 @requirement("FETCH-05")
-def test_remote_and_local_partitions_share_one_byte_limit(cluster: Cluster, wait: Waits) -> None:
+def test_remote_and_local_partitions_share_one_byte_limit(cluster: Cluster) -> None:
     remote, local = cluster.tiered_log(), cluster.plain_log()
     local.write_segment()
     remote.fill_remote(1)
-    # Any one batch fits, and each partition could fill the limit by itself.
-    limit_bytes = 2 * max(len(batch.data) for log in (remote, local) for batch in log.batches()[:3])
-    replies = wait.until(
-        "a fetch of a remote and then a local partition has remote data",
-        lambda: cluster.probe.fetch(
-            {remote.name: 0, local.name: 0}, partition_max_bytes=limit_bytes, max_bytes=limit_bytes
-        ),
-        lambda replies: replies[remote.name].batches,
-    )
-    size_bytes = sum(reply.size_bytes for reply in replies.values())
-    expected = f"at most max_bytes={limit_bytes} in all"
-    order = "remote, then local"
-    expect(size_bytes <= limit_bytes, "reply-too-large", expected, size_bytes, partitions=order)
+    with unless_broken_anyway("LOG-10", lambda: on_a_plain_topic_shared_limit(cluster)):
+        expect_one_limit_shared(cluster, remote, local, partitions="remote, then local")
 
 
 @requirement("FETCH-06")
 @needs(Capability.DELETE_RECORDS)
-def test_offsets_outside_the_log_are_out_of_range(cluster: Cluster, wait: Waits) -> None:
+def test_offsets_outside_the_log_are_out_of_range(cluster: Cluster) -> None:
     log = cluster.tiered_log()
-    second = log.fill_remote(2)[1]
-    start, end = second.records[4].offset, log.log_end()
-    log.trim(start)  # in the middle of a segment, whose object therefore stays
-    wait.until(f"log start is {start}", log.log_start, exactly(start))
-    for offset in (0, second.first_offset, start - 1, end + 1):
-        error = log.try_fetch(offset).error
-        expect_error(
-            f"a fetch at {offset}, outside {start}..{end}", error, ErrorCode.OFFSET_OUT_OF_RANGE
-        )
-    for offset in (start, end):
-        expect_error(f"a fetch at {offset}", log.try_fetch(offset).error, ErrorCode.NONE)
+    first, second = log.fill_remote(2)
+    start = second.records[4].offset  # in the middle of a segment, whose object therefore stays
+    trim_to(log, start)
+    with unless_broken_anyway("LOG-09", lambda: on_a_plain_topic_range(cluster)):
+        expect_range(log, start, [first.first_offset, second.first_offset, start - 1])
 
 
-def _expect_hidden(log: Log, aborted: list[Record]) -> None:
-    committed = Isolation.READ_COMMITTED
-    for start in (0, *(record.offset for record in aborted)):
-        read = f"a read_committed scan from offset {start}"
-        records = log.read(start, isolation=committed)
-        seen = [record.offset for record in records if record in aborted]
-        expect(not seen, "aborted-read", f"{read} to hide aborted data", f"offsets {ranges(seen)}")
-        expect_records(read, records, log.ledger.visible(committed, start))
-    log.expect_ledger(isolation=committed)
+def _expect_hidden(cluster: Cluster, log: Log, aborted: list[Record]) -> None:
+    with unless_broken_anyway("LOG-18", lambda: on_a_plain_topic_aborts(cluster)):
+        expect_aborted_hidden(log, aborted)
 
 
 @requirement("FETCH-07")
 @needs(Capability.TRANSACTIONS)
-@pytest.mark.parametrize("marker", ["same-segment", "later-remote-segment", "local-segment"])
+@pytest.mark.parametrize(
+    "marker",
+    [
+        "same-segment",
+        "later-remote-segment",
+        pytest.param("local-segment", marks=only_with(Capability.LOCAL_TIER, Capability.SEGMENTS)),
+    ],
+)
 def test_aborted_transactions_are_listed_wherever_the_marker_is(
     cluster: Cluster, wait: Waits, marker: str
 ) -> None:
@@ -240,10 +225,11 @@ def test_aborted_transactions_are_listed_wherever_the_marker_is(
     else:
         log.wait_until_only_remote(log.seal().offset - 1)
 
-    _expect_hidden(log, aborted)
+    _expect_hidden(cluster, log, aborted)
 
 
 @requirement("FETCH-07")
+@only_if_owed("LSO-02")
 @needs(Capability.TRANSACTIONS, Control.RESTART)
 @disruptive
 def test_aborted_transactions_are_still_listed_after_a_restart(
@@ -263,29 +249,35 @@ def test_aborted_transactions_are_still_listed_after_a_restart(
     cluster.restart()
     held.commit()
     log.wait_until_only_remote(marker_offset)
-    _expect_hidden(log, aborted)
+    _expect_hidden(cluster, log, aborted)
 
 
 @requirement("FETCH-08")
-@needs(Capability.TRANSACTIONS, Capability.DELETE_RECORDS)
 def test_a_remote_reply_describes_the_whole_partition(cluster: Cluster) -> None:
-    log = cluster.tiered_log()
-    transaction = cluster.transactional_writer()
-    log.write(*log.entries(), by=transaction)
-    transaction.abort()
-    log.fill_remote(2)
+    """A bound may lie at any offset between two records, since not every offset holds one."""
+    log, has_transactions = cluster.tiered_log(), cluster.has(Capability.TRANSACTIONS)
+    transaction = cluster.transactional_writer() if has_transactions else None
+    start = log.write(*log.entries(), by=transaction)[1].offset
+    if transaction:
+        transaction.abort()
+    stable = log.fill_remote(2)[-1].filler.offset
     unstable = log.write(*log.entries(), by=transaction)[0].offset
-    end = log.write(*log.entries())[-1].offset + 1
-    log.trim(1)
+    log.write(*log.entries())
+    if cluster.has(Capability.DELETE_RECORDS):
+        trim_to(log, start)
+    log_start, end = log.log_start(), log_end(log)
     for isolation in Isolation:
-        reply = log.fetch(1, isolation=isolation)
-        expect_equal(
-            "wrong-partition-state",
-            f"(high watermark, last stable offset, log start) under {isolation.name.lower()}",
-            (reply.high_watermark, reply.last_stable_offset, reply.log_start),
-            (end, unstable, 1),
-        )
-    log.expect_ledger(1)
+        reply, under = log.fetch(start, isolation=isolation), f"under {isolation.name.lower()}"
+        bounds, what = (reply.high_watermark, reply.log_start), "(high watermark, log start)"
+        expect_equal("wrong-partition-state", f"{what} {under}", bounds, (end, log_start))
+        least, most = (stable + 1, unstable) if transaction else (end, end)
+        found, expected = reply.last_stable_offset, f"a last stable offset from {least} to {most}"
+        is_left_out = (
+            found == -1 and isolation is Isolation.READ_UNCOMMITTED
+        )  # which has no use for it
+        is_right = least <= found <= most or is_left_out
+        expect(is_right, "wrong-partition-state", f"{expected} {under}", found)
+    log.expect_ledger(start)
 
 
 @requirement("FETCH-09")
@@ -366,8 +358,9 @@ def _fetch_in_gap(log: Log, offset: int) -> None:
 @needs(Capability.COMPACTION)
 def test_a_once_compacted_topic_steps_over_remote_gaps(cluster: Cluster) -> None:
     log, removed, _ = _compact_away_a_tail(cluster)
-    log.topic.alter(_SWITCH_TO_TIERED)
-    log.wait_until_only_remote(log.log_end() - 2)
+    if not (answer := log.topic.try_alter(_SWITCH_TO_TIERED)).accepted:
+        raise Unsupported(f"a compacted topic cannot become a tiered one: {answer}")
+    log.wait_until_only_remote(log.ledger.records[-2].offset)  # the last before the filler
     survivors = [record for record in log.ledger.records if record not in removed]
     for gone in removed:
         _fetch_in_gap(log, gone.offset)
@@ -379,6 +372,7 @@ def test_a_once_compacted_topic_steps_over_remote_gaps(cluster: Cluster) -> None
 
 
 @requirement("FETCH-11")
+@only_with(Capability.LOCAL_TIER, Capability.SEGMENTS)
 @needs(Capability.COMPACTION, Control.GATE)
 def test_a_gap_at_the_end_of_the_remote_log_leads_to_local_data(
     cluster: Cluster, wait: Waits

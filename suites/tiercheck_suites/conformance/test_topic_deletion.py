@@ -11,7 +11,6 @@ from tiercheck.api import (
     Control,
     ErrorCode,
     Expired,
-    NoReply,
     Operation,
     Topic,
     Waits,
@@ -22,12 +21,15 @@ from tiercheck.api import (
     expect_equal,
     expect_error,
     format_id,
-    let_expiry_run,
     needs,
     nothing,
+    only_if_owed,
     remote_log_metadata,
     requirement,
 )
+from tiercheck_suites.designs import follows_kip_405, let_cleanup_run
+from tiercheck_suites.disturbed_uploads import DisturbedUpload
+from tiercheck_suites.held_deletes import delete_despite_the_store
 
 pytestmark = needs(Capability.TIERING)
 
@@ -54,19 +56,8 @@ def _promise_no_objects(topic: Topic, wait: Waits) -> None:
 def test_deletion_does_not_wait_for_the_store(cluster: Cluster, wait: Waits) -> None:
     topic = _tiered_topic(cluster)
     hold = cluster.faults.hold(Operation.DELETE, topic)
-    try:
-        error = topic.try_delete().error
-    except NoReply:
-        error = ErrorCode.REQUEST_TIMED_OUT
+    delete_despite_the_store(topic, wait)
     hold.wait_until_hit()
-    expect_error("DeleteTopics while the store holds its deletes", error, ErrorCode.NONE)
-    wait.for_promise(
-        "deleted-topic-listed",
-        "the topic leaves Metadata while the store holds its deletes",
-        topic.is_listed,
-        nothing,
-        within_s=wait.deadlines.prompt_s,
-    )
     if cluster.has(Control.STORE):
         wait.witness("its objects were still there", bool(topic.object_keys()))
 
@@ -89,7 +80,7 @@ def test_cleanup_spares_similar_names_and_a_namesake(cluster: Cluster, wait: Wai
     spared.append(_tiered_topic(cluster, name=name))
     if cluster.has(Control.STORE):
         wait.until("the old topic's objects are gone", old.object_keys, nothing)
-    let_expiry_run(cluster)  # a clean-up that reaches too far may get to the others later
+    let_cleanup_run(cluster)  # a clean-up that reaches too far may get to the others later
     for topic in spared:
         topic.logs[0].expect_ledger()  # their first read, so no cache can hide a loss
 
@@ -102,13 +93,14 @@ def test_deleting_a_topic_in_mid_upload_stops_no_other_upload(
 ) -> None:
     doomed, other = cluster.tiered_log(), cluster.tiered_log()
     hold = cluster.faults.hold(Operation.COPY, doomed.topic)
-    doomed.write_segment()
+    DisturbedUpload(cluster, doomed)
     hold.wait_until_hit()
     doomed.topic.delete()
     failure = cluster.faults.fail(Operation.COPY, doomed.topic) if upload == "fails" else None
     hold.heal()
     if failure is not None:
         failure.wait_until_hit()
+        failure.heal()  # the object may hold other topics' records too, and is then sent again
     for _ in range(2):  # the first may be under way before the broker notices the loss
         uploaded = at_least(other.write_segment().last_offset)
         wait.for_promise("stalled-upload", "another topic is uploaded", other.last_tiered, uploaded)
@@ -121,15 +113,25 @@ def test_a_recreated_topic_starts_afresh(cluster: Cluster, wait: Waits) -> None:
     old.delete()
     new = cluster.create_topic(TIERED, name=old.name)
     log = new.logs[0]
-    expect(new.id != old.id, "data-from-deleted-topic", "a new topic ID", "the old one")
-    span = (log.log_start(), log.log_end())
-    expect_equal("data-from-deleted-topic", "(log start, log end)", span, (0, 0))
+    start = log.log_start()
+    expect_equal("data-from-deleted-topic", "the new topic's log end", log.log_end(), start)
     log.fill_remote(2)
-    is_twin = [r.offset for r in log.ledger.records] == [
-        r.offset for r in old.logs[0].ledger.records
-    ]
-    wait.witness("the new topic has other records at the same offsets", is_twin)
-    log.expect_ledger()
+    if {r.offset for r in log.ledger.records} & {r.offset for r in old.logs[0].ledger.records}:
+        wait.witness("the new topic has other records at the same offsets")
+    log.expect_ledger(start)
+
+
+@requirement("DEL-04")
+@only_if_owed("DEL-05")
+def test_a_recreated_topic_has_a_new_id_and_begins_at_zero(cluster: Cluster, wait: Waits) -> None:
+    old = cluster.tiered_log()
+    old.write(*old.entries())
+    old.topic.delete()
+    new = cluster.create_topic(TIERED, name=old.topic.name)
+    expect(new.id != old.topic.id, "data-from-deleted-topic", "a new topic ID", "the old one")
+    span = (new.logs[0].log_start(), new.logs[0].log_end())
+    expect_equal("data-from-deleted-topic", "(log start, log end)", span, (0, 0))
+    wait.witness("the deleted topic of that name had records")
 
 
 @requirement("DEL-05")
@@ -165,7 +167,7 @@ def test_each_segments_removal_is_recorded(cluster: Cluster, wait: Waits) -> Non
 def test_a_namesake_works_while_the_old_cleanup_is_pending(cluster: Cluster, wait: Waits) -> None:
     old = _tiered_topic(cluster)
     hold = cluster.faults.hold(Operation.DELETE, old)
-    old.delete()
+    delete_despite_the_store(old, wait)
     hold.wait_until_hit()
 
     answer = cluster.try_create_topic(TIERED, name=old.name)
@@ -197,4 +199,6 @@ def test_a_namesake_works_while_the_old_cleanup_is_pending(cluster: Cluster, wai
     keys = log.topic.object_keys()
     hold.heal()
     wait.until("the old objects are gone", old.object_keys, nothing)
-    expect_equal("lost-object", "the new topic's objects", log.topic.object_keys(), keys)
+    if follows_kip_405(cluster):
+        expect_equal("lost-object", "the new topic's objects", log.topic.object_keys(), keys)
+    log.expect_ledger()

@@ -8,12 +8,14 @@ from tiercheck.api import (
     Waits,
     at_least,
     needs,
+    only_with,
     requirement,
 )
 
 
 @requirement("RET-02")
-@needs(Capability.TIERING)
+@needs(Capability.TIERING, Capability.TIME_RETENTION)
+@only_with(Capability.SEGMENTS, Capability.DELETE_RECORDS)
 def test_a_trimmed_remote_segment_expires_by_its_age(cluster: Cluster, wait: Waits) -> None:
     log, old_ms = cluster.tiered_log(), cluster.now_ms() - 2 * HOUR_MS
     value = cluster.random.randbytes(log.topic.segment_bytes * 11 // 20)

@@ -1,13 +1,13 @@
 """What several checks on three nodes begin or end with."""
 
 from tiercheck.api import (
-    RETRIABLE_ERRORS,
-    Batch,
+    Capability,
     Cluster,
     ErrorCode,
     Isolation,
     Log,
     NodeAction,
+    NotApplicable,
     Record,
     Settings,
     build_batch,
@@ -15,6 +15,8 @@ from tiercheck.api import (
     expect,
     ranges,
 )
+from tiercheck_suites.designs import follows_kip_405
+from tiercheck_suites.raw_writes import placed
 
 ALL_NODES = (1, 2, 3)
 TWO_IN_SYNC: Settings = {"min.insync.replicas": 2}
@@ -36,6 +38,8 @@ def expect_ledger_from(cluster: Cluster, log: Log, node_id: int) -> None:
 
 def expect_local_start_served(cluster: Cluster, log: Log, node_id: int) -> None:
     """This node leads, and may have been built anew from the store."""
+    if not cluster.has(Capability.LOCAL_START):
+        return
     error = log.try_fetch(start := log.local_start()).error
     cluster.nodes.confirm_leader(log.name, node_id)
     expected, name = f"node {node_id} to serve its local start, {start}", error_name(error)
@@ -53,28 +57,6 @@ def expect_hidden(log: Log, aborted: list[Record], **fields: str | bool) -> None
     expect(not shown, "aborted-read", "no aborted record", f"offset {ranges(shown)}", **fields)
 
 
-def raw_records(cluster: Cluster, log: Log) -> list[Record]:
-    """For one raw batch."""
-    return [
-        Record(delta, cluster.now_ms(), entry.key, entry.value, entry.headers)
-        for delta, entry in enumerate(log.entries())
-    ]
-
-
-def placed(records: list[Record], first_offset: int) -> list[Record]:
-    return [record._replace(offset=first_offset + record.offset) for record in records]
-
-
-def produce(cluster: Cluster, log: Log, batch: Batch) -> tuple[int, int]:
-    """The final error and offset of a batch that is safe to repeat."""
-    answer = cluster.wait.poll(
-        "the leader answers a write",
-        lambda: cluster.probe.produce(log.name, batch),
-        lambda answer: answer.error not in RETRIABLE_ERRORS,
-    )
-    return answer.error, answer.offset
-
-
 def write_to_cut_off_leader(cluster: Cluster, log: Log, records: list[Record]) -> None:
     """Cuts node 1 off, which alone takes the batch. Returns once the others go on without it."""
     nodes = cluster.nodes
@@ -85,10 +67,12 @@ def write_to_cut_off_leader(cluster: Cluster, log: Log, records: list[Record]) -
         build_batch(records),
         timeout_ms=_UNANSWERABLE_WRITE_TIMEOUT_MS,
     )
-    cluster.wait.witness(
-        "node 1 still took a write when it was cut off",
-        answer.error in (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT),
-    )
+    is_taken = answer.error in (ErrorCode.NONE, ErrorCode.REQUEST_TIMED_OUT)
+    if not is_taken and not follows_kip_405(cluster):
+        raise NotApplicable(
+            "a leader that is cut off refuses writes at once, so it holds none alone"
+        )
+    cluster.wait.witness("node 1 still took a write when it was cut off", is_taken)
     if not answer.error:  # then its successor owes it too
         log.ledger.add(placed(records, answer.offset))
     nodes.wait_until_out(1)

@@ -23,6 +23,7 @@ from tiercheck.api import (
     let_cleaner_run,
     let_tiering_run,
     needs,
+    only_if_owed,
     put,
     remote_log_metadata,
     requirement,
@@ -86,6 +87,7 @@ def test_nothing_is_uploaded_from_the_high_watermark_on(cluster: Cluster, wait: 
 
 
 @requirement("CMP-07")
+@only_if_owed("LSO-05")
 @three_nodes
 @disruptive
 @needs(Capability.COMPACTION)

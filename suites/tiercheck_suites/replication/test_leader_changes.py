@@ -25,29 +25,31 @@ from tiercheck.api import (
     expect_error,
     let_tiering_run,
     needs,
+    only_if_owed,
+    only_with,
     requirement,
     three_nodes,
 )
+from tiercheck_suites.raw_writes import raw_records
 from tiercheck_suites.replication.arrangements import (
     ALL_NODES,
     TWO_IN_SYNC,
     expect_ledger_from,
     expect_local_start_served,
     expect_stored_through,
-    raw_records,
     write_aborted,
     write_to_cut_off_leader,
 )
 
-pytestmark = needs(Capability.TIERING, Capability.LOCAL_START)
+pytestmark = needs(Capability.TIERING)
 
 
 @requirement("REPL-01")
 @three_nodes
-@needs(Capability.TRANSACTIONS)
 def test_each_leader_in_turn_serves_both_tiers(cluster: Cluster) -> None:
     log = cluster.tiered_log(TWO_IN_SYNC, on=ALL_NODES)
-    write_aborted(cluster, log)
+    if cluster.has(Capability.TRANSACTIONS):
+        write_aborted(cluster, log)
     for successor in (2, 3, 1):
         uploaded = log.fill_remote(1)[-1]
         log.write(*log.entries())
@@ -96,7 +98,8 @@ def test_a_leader_that_was_cut_off_gives_up_what_it_alone_holds(cluster: Cluster
 
 @requirement("REPL-02")
 @three_nodes
-@needs(Control.FINISHED_UPLOADS, Control.GATE, Control.STORE)
+@needs(Control.UPLOADS, Control.GATE, Control.STORE)
+@only_with(Capability.BACKGROUND_UPLOAD)
 def test_a_new_leader_uploads_what_the_old_one_left(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log(TWO_IN_SYNC, on=ALL_NODES)
     log.fill_remote(1)
@@ -108,7 +111,8 @@ def test_a_new_leader_uploads_what_the_old_one_left(cluster: Cluster, wait: Wait
         hold.heal()
         promise = f"node {successor} uploads through offset {last}"
         wait.for_promise("stalled-upload", promise, log.last_tiered, at_least(last))
-        expect_stored_through(log, last)
+        if cluster.has(Control.LAYOUT):
+            expect_stored_through(log, last)
         log.wait_until_only_remote(last)
         expect_ledger_from(cluster, log, successor)
 
@@ -116,7 +120,8 @@ def test_a_new_leader_uploads_what_the_old_one_left(cluster: Cluster, wait: Wait
 @requirement("REPL-02")
 @three_nodes
 @disruptive
-@needs(Control.FINISHED_UPLOADS, Control.GATE, Control.PAUSE_NODE)
+@needs(Control.UPLOADS, Control.GATE, Control.PAUSE_NODE)
+@only_with(Capability.BACKGROUND_UPLOAD)
 def test_an_upload_that_a_paused_leader_finishes_late_does_no_harm(
     cluster: Cluster, wait: Waits
 ) -> None:
@@ -134,7 +139,7 @@ def test_an_upload_that_a_paused_leader_finishes_late_does_no_harm(
     nodes.bring_back(1)
     nodes.elect(log.name, 1)
     log.fill_remote(1)
-    if cluster.has(Control.STORE):
+    if cluster.has(Control.LAYOUT):
         _expect_finished_uploads_whole(log)
     expect_ledger_from(cluster, log, 1)
 
@@ -161,7 +166,7 @@ def _settled(wait: Waits, request: Callable[[], EpochAnswer]) -> EpochAnswer:
 
 @requirement("REPL-03")
 @three_nodes
-@needs(Control.FINISHED_UPLOADS)
+@needs(Capability.LOCAL_START, Control.FINISHED_UPLOADS)
 def test_the_epoch_history_covers_remote_data(cluster: Cluster, wait: Waits) -> None:
     nodes, log = cluster.nodes, cluster.tiered_log(on=[1, 2])
     began_ms = cluster.now_ms()
@@ -246,6 +251,7 @@ def _expect_bytes_counted_once(
 
 
 @requirement("RET-03")
+@only_if_owed("RET-01")
 @three_nodes
 @needs(Capability.COPY_DISABLE, Control.FINISHED_UPLOADS)
 def test_a_new_leader_counts_what_is_in_both_tiers_once(cluster: Cluster) -> None:
@@ -255,6 +261,7 @@ def test_a_new_leader_counts_what_is_in_both_tiers_once(cluster: Cluster) -> Non
 
 
 @requirement("RET-03")
+@only_if_owed("RET-01")
 @three_nodes
 @disruptive
 @needs(Capability.COPY_DISABLE, Control.FINISHED_UPLOADS)

@@ -26,19 +26,19 @@ from tiercheck.api import (
     expect_error,
     let_tiering_run,
     needs,
+    only_if_owed,
     put,
     ranges,
     requirement,
     three_nodes,
 )
+from tiercheck_suites.designs import follows_kip_405
+from tiercheck_suites.raw_writes import new_producer, placed, produce, raw_records
 from tiercheck_suites.replication.arrangements import (
     ALL_NODES,
     TWO_IN_SYNC,
     expect_ledger_from,
     expect_local_start_served,
-    placed,
-    produce,
-    raw_records,
     write_aborted,
     write_to_cut_off_leader,
 )
@@ -144,9 +144,7 @@ def _expect_producer_known_after(
     cluster: Cluster, log: Log, move: Callable[[int], None], *, is_tiered: bool
 ) -> None:
     """`move` is given the offset of a producer's last batch, and elects a new replica."""
-    stamp = cluster.wait.poll(
-        "a producer gets its ID", cluster.probe.init_producer, lambda answer: not answer.error
-    ).stamp
+    stamp = new_producer(cluster)
     records = raw_records(cluster, log)
     batch = build_batch(records, producer=stamp)
     error, offset = produce(cluster, log, batch)
@@ -167,28 +165,33 @@ def _expect_producer_known_after(
     is_recognised = error in (ErrorCode.NONE, ErrorCode.DUPLICATE_SEQUENCE_NUMBER)
     expect(is_recognised, "lost-producer-state", expected, error_name(error))
     following = build_batch(records, producer=stamp._replace(base_sequence=len(records)))
-    what = "the error and offset of the producer's next batch"
-    expect_equal("lost-producer-state", what, produce(cluster, log, following), (0, end))
+    error, offset = produce(cluster, log, following)
+    expected = f"the producer's next batch to be appended at {end} or later"
+    observed = error_name(error) if error else offset
+    expect(not error and offset >= end, "lost-producer-state", expected, observed)
 
 
 @requirement("REPL-05")
 @three_nodes
-@_TIERING
+@needs(Capability.TIERING)
 def test_an_added_replica_knows_a_producer_whose_writes_are_remote(cluster: Cluster) -> None:
     log = cluster.tiered_log(on=[1])
 
     def move(last_offset: int) -> None:
         log.fill_remote(2)
-        _stop_evicting(log)
+        if tells_local_start := cluster.has(Capability.LOCAL_START):
+            _stop_evicting(log)
         cluster.nodes.reassign(log.name, [1, 3])
         cluster.nodes.elect(log.name, 3)
-        cluster.wait.witness("the new replica never held it", _has_skipped(log, last_offset))
+        if tells_local_start:
+            cluster.wait.witness("the new replica never held it", _has_skipped(log, last_offset))
 
     _expect_producer_known_after(cluster, log, move, is_tiered=True)
     cluster.nodes.confirm_leader(log.name, 3)
 
 
 @requirement("REPL-05")
+@only_if_owed("REPL-04")
 @three_nodes
 @_TIERING
 @needs(Capability.TRANSACTIONS)
@@ -231,6 +234,7 @@ def test_an_added_replica_knows_a_producer_whose_records_were_cleaned(cluster: C
 
 
 @requirement("OFF-02")
+@only_if_owed("CMP-04")
 @three_nodes
 @disruptive
 @needs(Capability.COMPACTION, Control.CUT_OFF_NODE)
@@ -303,7 +307,9 @@ def test_taking_a_replica_away_deletes_no_remote_data(cluster: Cluster) -> None:
     for removed, replicas in ((3, [1, 2]), (1, [2]), (2, [3])):
         nodes.reassign(log.name, replicas)
         let_tiering_run(cluster, on=[removed])
-        gone = objects - set(log.topic.object_keys())
+        left = set(log.topic.object_keys())
+        # A broker that merges objects replaces them, and the reads below show any loss.
+        gone = objects - left if follows_kip_405(cluster) or not left else set()
         expected = f"every object to outlast the replica on node {removed}"
         expect(not gone, "deleted-above-log-start", expected, f"{len(gone)} are gone")
         log.fill_remote(1)  # what a new replica serves before its first eviction is REPL-04's

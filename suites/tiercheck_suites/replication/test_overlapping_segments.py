@@ -17,6 +17,7 @@ from tiercheck.api import (
     expect_records,
     needs,
     nothing,
+    only_if_owed,
     requirement,
     three_nodes,
 )
@@ -26,9 +27,10 @@ from tiercheck_suites.replication.arrangements import (
     stored_ranges,
 )
 
-pytestmark = needs(
-    Capability.TIERING, Capability.LOCAL_START, Control.FINISHED_UPLOADS, Control.STORE
-)
+pytestmark = [
+    needs(Capability.TIERING, Capability.LOCAL_START, Control.FINISHED_UPLOADS, Control.STORE),
+    only_if_owed("REPL-04"),
+]
 
 
 def _copy_into_one_segment(cluster: Cluster, log: Log) -> None:

@@ -17,6 +17,8 @@ from tiercheck.api import (
     expect_table,
     fold,
     needs,
+    only_if_owed,
+    only_with,
     put,
     ranges,
     requirement,
@@ -82,7 +84,7 @@ def test_a_returning_replica_brings_no_deleted_key_back(cluster: Cluster) -> Non
 @requirement("REPL-08")
 @three_nodes
 @disruptive
-@needs(Capability.TRANSACTIONS)
+@only_with(Capability.TRANSACTIONS)
 def test_a_returning_replica_hides_what_was_aborted(cluster: Cluster) -> None:
     log, transaction = _log(cluster), cluster.transactional_writer()
     aborted = log.write(put("aborted", "value"), by=transaction)
@@ -98,7 +100,7 @@ def test_a_returning_replica_hides_what_was_aborted(cluster: Cluster) -> None:
 @requirement("REPL-08")
 @three_nodes
 @disruptive
-@needs(Capability.TRANSACTIONS)
+@only_with(Capability.TRANSACTIONS)
 def test_a_replica_that_returns_within_the_horizon_learns_of_each_abort(cluster: Cluster) -> None:
     log = cluster.compacted_log(TWO_IN_SYNC, on=ALL_NODES)
     first, second = cluster.transactional_writer(), cluster.transactional_writer()
@@ -116,7 +118,7 @@ def test_a_replica_that_returns_within_the_horizon_learns_of_each_abort(cluster:
 @requirement("REPL-08")
 @three_nodes
 @disruptive
-@needs(Capability.TRANSACTIONS)
+@only_with(Capability.TRANSACTIONS)
 def test_a_returning_replica_shows_what_was_committed(cluster: Cluster) -> None:
     log, transaction = _log(cluster), cluster.transactional_writer()
     committed = log.write(put("key", "committed"), by=transaction)
@@ -133,6 +135,7 @@ def test_a_returning_replica_shows_what_was_committed(cluster: Cluster) -> None:
 
 
 @requirement("REPL-08")
+@only_if_owed("REPL-04")
 @three_nodes
 @disruptive
 @needs(Capability.TRANSACTIONS, Control.BROKER_SETTINGS)

@@ -8,18 +8,21 @@ from tiercheck.api import (
     Control,
     Log,
     NodeAction,
+    NotApplicable,
     disruptive,
     expect,
     expect_records,
     let_tiering_run,
     needs,
+    only_if_owed,
     ranges,
     requirement,
     three_nodes,
 )
+from tiercheck_suites.designs import follows_kip_405
 from tiercheck_suites.replication.arrangements import expect_ledger_from
 
-pytestmark = needs(Capability.TIERING, Capability.LOCAL_START, Control.CUT_OFF_NODE)
+pytestmark = needs(Capability.TIERING, Control.CUT_OFF_NODE)
 
 _ABANDONED_SEGMENTS = 3
 
@@ -42,10 +45,13 @@ def _abandon_what_node_1_tiers_next(
     let_tiering_run(cluster, on=[2])  # so it has heard of those uploads
     for log, records in zip(logs, common, strict=True):
         nodes.elect_uncleanly(log.name, 2)
+        if not follows_kip_405(cluster) and log.log_end() > log.ledger.records[records].offset:
+            raise NotApplicable("the new leader took its predecessor's history from the store")
         del log.ledger.records[records:]  # an unclean election may lose them
 
 
 @requirement("REPL-02")
+@only_if_owed("REPL-04")
 @three_nodes
 @disruptive
 @needs(Control.STORE)

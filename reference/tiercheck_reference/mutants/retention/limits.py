@@ -82,10 +82,10 @@ def idle_segment_is_never_rolled(sound: Replacement, *arguments: Any) -> bool:
 
 @mutant(Partition, "delete_records_before", breaks="RET-07")
 def delete_records_lowers_log_start(sound: Replacement, self: Partition, offset: int) -> int:
-    """DeleteRecords below log start moves it back."""
+    """DeleteRecords below a tiered log's start moves that back."""
     sound(self, offset)
     log: Log = self.log
-    if 0 <= offset < log.start_offset:
+    if log.config.is_tiered and 0 <= offset < log.start_offset:
         log._save(structs.replace(log._checkpoint, log_start_offset=offset))
     return log.start_offset
 
@@ -101,8 +101,8 @@ def straddling_segment_is_deleted(
 
 @mutant(Partition, "delete_records_before", breaks="RET-09")
 def delete_records_clamps_its_offset(sound: Replacement, self: Partition, offset: int) -> Any:
-    """DeleteRecords above the high watermark empties the log instead of being refused."""
-    return sound(self, min(offset, self.high_watermark))
+    """DeleteRecords above the high watermark empties a tiered log instead of being refused."""
+    return sound(self, min(offset, self.high_watermark) if self.log.config.is_tiered else offset)
 
 
 @mutant(RemoteLogManager, "expire", breaks="RET-10")
