@@ -45,6 +45,16 @@ COMBINATIONS = {
         *("drops-empty-batches", "retention-by-record", "echoes-any-setting", "merged-objects"),
     ),
     "odd-design": ("no-local-tier", "splits-batches", "mutation-quota", "deletes-lazily"),
+    "old-and-slow": ("rolls-by-time-only", "old-api-versions", "read-cache"),
+    "hosted": (
+        *("segments-of-48-mib", "refuses-segment-ms", "keeps-tiered-tombstones"),
+        *("never-reports-tiers", "hides-broker-settings"),
+    ),
+    "eager": (
+        *("rolls-after-each-batch", "cleans-the-active-segment", "ignores-dirty-ratio"),
+        "shared-objects",
+    ),
+    "reluctant": ("clamps-segment-size", "spares-the-newest-segment"),
 }
 SHORT = {
     "odd-replies": "LOG,FETCH",

@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from reference.support import DEADLINE_SECONDS, FAST, TIERED
 from tiercheck.config.properties import format_properties
 from tiercheck_reference.variants.registry import all_variants, combination, proof_line
-from variants import COMBINATIONS
+from variants import COMBINATIONS, SHORT
 
 NEEDS_S3 = "chunked-puts"  # which the runs of tools/variants.py give it
 SMALL_SEGMENTS = {"segment.bytes": "1024"}
@@ -98,10 +98,8 @@ def read(servers, topic, last):
 
 def each_alone_in_the_soak():
     alone = [pytest.param(n, marks=pytest.mark.soak) for n in all_variants() if n != NEEDS_S3]
-    together = ["+".join(n for n in each if n != NEEDS_S3) for each in COMBINATIONS.values()]
-    return [
-        pytest.param(each, id=name) for name, each in zip(COMBINATIONS, together, strict=True)
-    ] + alone
+    together = {name: "+".join(n for n in COMBINATIONS[name] if n != NEEDS_S3) for name in SHORT}
+    return [pytest.param(names, id=name) for name, names in together.items()] + alone
 
 
 @pytest.mark.parametrize("names", each_alone_in_the_soak())

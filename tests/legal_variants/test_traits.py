@@ -264,6 +264,13 @@ async def ignores_dirty_ratio(client):
     return await survivors(client, 2 * client.has_variant)
 
 
+@shows([b"a", b"a", b"a"])
+async def spares_the_newest_segment(client):
+    await client.create(COMPACTED | SMALL)
+    await write(client, b"a", b"a", b"a", b"a", value=LARGE_VALUE)
+    return await survivors(client, 3 if client.has_variant else 2)
+
+
 @shows(1)
 async def drops_empty_batches(client):
     await client.create(COMPACTED | SMALL)

@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from tiercheck.wire.batches import Batch, BatchHeader
-from tiercheck_reference.log import cleaner, retention
+from tiercheck_reference.log import cleaner, compaction, retention
 from tiercheck_reference.log.compaction import CleaningRound
 from tiercheck_reference.log.log import Log
 from tiercheck_reference.patching import Replacement
@@ -16,7 +16,16 @@ from tiercheck_reference.variants.declaring import Patch, patch, variant
 from tiercheck_reference.variants.topic_settings import going_by, is_internal
 
 
-@variant()
+@variant(decides=["how far the cleaner goes"])
+def spares_the_newest_segment() -> list[Patch]:
+    """The cleaner of a topic that is not tiered leaves the newest sealed segment alone.
+
+    Cleaning is promised sooner or later, and the segment is taken once a newer one follows it.
+    """
+    return [patch(compaction, "cleanable_segments", lambda sound, *where: sound(*where)[:-1])]
+
+
+@variant(decides=["how far the cleaner goes"])
 def cleans_the_active_segment() -> list[Patch]:
     """The cleaner takes the whole log, up to the newest record.
 
