@@ -86,7 +86,7 @@ def test_only_kafkas_lock_is_waited_for_and_only_after_the_eviction(release, loc
     ],
 )
 def test_a_fetch_offers_a_longer_wait_only_where_it_must(release, isolation, asked_ms, sent_ms):
-    session = MagicMock()
+    session = MagicMock(version_of=lambda api: api.request.max_version)
     probe = Probe(session, 1, quirks_of(release))
     probe.fetch({PARTITION: 0}, isolation=isolation, max_wait_ms=asked_ms)
     assert session.frequent_request.call_args.args[-1] == sent_ms

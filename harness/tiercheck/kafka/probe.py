@@ -27,6 +27,7 @@ ALL_REPLICAS = -1
 ANY_EPOCH = -1
 _TRANSACTION_COORDINATOR = 1
 _WAIT_AT_THE_END_MS = 1
+_MOST_THROTTLED_FETCHES = 20
 # A cancelled read_committed fetch is not just repeated: it breaks the segment (KAFKA-15931).
 _READ_COMMITTED_WAIT_FACTOR = 3
 
@@ -63,6 +64,7 @@ class FetchReply(NamedTuple):
     aborted: tuple[AbortedTransaction, ...]
     batches: tuple[Batch, ...]  # the whole ones, with their checksums verified
     size_bytes: int  # counting a trailing part of a batch
+    names_partition: bool = True  # a broker may leave out a partition for which it has nothing
 
 
 class Probe:
@@ -147,8 +149,13 @@ class Probe:
     ) -> tuple[dict[TopicPartition, FetchReply], dict[TopicPartition, int]]:
         """The replies, and the node ID of each replica that is named in place of data."""
         session, positions = self._session, tuple(offsets.items())
-        reply = session.frequent_request(messages.FETCH, node, fetch_fields, positions, *terms)
-        replies = dict.fromkeys(offsets, FetchReply(reply.error_code, -1, -1, -1, (), (), 0))
+        for _ in range(_MOST_THROTTLED_FETCHES):
+            reply = session.frequent_request(messages.FETCH, node, fetch_fields, positions, *terms)
+            # Over its quota, a client gets a reply that says nothing but how long to hold back.
+            if reply.responses or reply.error_code or reply.throttle_time_ms <= 0:
+                break
+        unnamed = FetchReply(reply.error_code, -1, -1, -1, (), (), 0, names_partition=False)
+        replies = dict.fromkeys(offsets, unnamed)
         referrals = {}
         for answered in reply.responses:
             for data in answered.partitions:

@@ -82,7 +82,10 @@ class PartitionReader:
 
     def try_fetch(self, offset: int) -> FetchReply:
         """The first reply that a client would not retry. It may be empty, or an error."""
-        return self._settled(lambda: self._probe.fetch({self.name: offset})[self.name])
+        return self._settled(
+            lambda: self._probe.fetch({self.name: offset})[self.name],
+            lambda reply: reply.names_partition,
+        )
 
     def fetch(
         self,
