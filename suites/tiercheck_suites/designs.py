@@ -1,14 +1,14 @@
 """How checks of portable requirements allow for brokers that are not built as Kafka is."""
 
-from tiercheck.api import Capability, Cluster, Log, let_expiry_run, let_tiering_run
+from tiercheck.api import Capability, Cluster, Control, Log, let_expiry_run, let_tiering_run
 
 
 def follows_kip_405(cluster: Cluster) -> bool:
-    """Whether each object holds one segment of one partition, and stays as it was uploaded.
+    """Whether each object is known to hold one of Kafka's segments, and to stay as it was uploaded.
 
     Other brokers may mix topics in an object, and merge or rewrite objects at any time.
     """
-    return cluster.has(Capability.LOCAL_START) and cluster.has(Capability.SEGMENTS)
+    return cluster.has(Control.LAYOUT) or cluster.dialect.kafka_release is not None
 
 
 def retry_deadline_s(cluster: Cluster) -> float:
@@ -31,7 +31,7 @@ def let_cleanup_run(cluster: Cluster) -> None:
 def unread_remote_log(cluster: Cluster) -> Log:
     """A log whose first segment is only in the store, and was not read to prove that."""
     log = cluster.tiered_log()
-    log.fill_remote(1 if cluster.has(Capability.LOCAL_START) else 2)
+    log.fill_remote(1 if follows_kip_405(cluster) else 2)
     return log
 
 

@@ -37,6 +37,7 @@ from tiercheck_suites.disturbed_uploads import DisturbedUpload
 from tiercheck_suites.either_tier import (
     exact_trims,
     expect_trim_past_the_end_refused,
+    log_end,
     on_a_plain_topic_expiry,
     on_a_plain_topic_range,
     on_a_plain_topic_size_limit,
@@ -252,13 +253,16 @@ def test_delete_records_sets_log_start_exactly(cluster: Cluster) -> None:
 @needs(Capability.DELETE_RECORDS, Control.STORE)
 def test_segments_below_log_start_are_removed(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
-    log.wait_until_uploaded(log.write_segment().last_offset)  # so that it shares no later object
-    straddling = log.fill_remote(2)[0]
+    straddling = log.fill_remote(3)[1]
     start = straddling.records[-1].offset  # its last record alone is retained
-    wait.witness("an object holds only earlier records", bool(objects_wholly_below(log, start)))
+    wait.witness("the log has objects", bool(log.stored_segments()))
     trim_to(log, start)
     _promise_no_objects_below(log, wait, start)
     _expect_retained_from(cluster, log, start)
+    if not follows_kip_405(cluster):  # it may have merged all into one object, which had to stay
+        trim_to(log, log_end(log))
+        promise = "an emptied log has no records in the store"
+        wait.for_promise("orphan-object", promise, lambda: len(log.stored_segments()), nothing)
 
 
 @requirement("RET-09")
