@@ -57,13 +57,18 @@ def expect_subsequence(read: str, observed: Sequence[Record], written: Iterable[
     for record in observed:
         if (original := by_offset.get(record.offset)) == record:
             continue
+        fields = {}
         if (moved_from := offset_by_content.get(record[1:])) is not None:
             kind, expected = "changed-offset", f"this record at offset {moved_from}"
         elif original is None:
             kind, expected = "unexpected-record", f"nothing at offset {record.offset}"
         else:
             kind, expected = "changed-record", describe(original)
-        raise broken(kind, expected=f"{read} to give {expected}", observed=describe(record))
+            parts = zip(Record._fields, original, record, strict=True)
+            fields["changed"] = ", ".join(name for name, was, now in parts if was != now)
+        raise broken(
+            kind, expected=f"{read} to give {expected}", observed=describe(record), **fields
+        )
 
 
 def expect_present(

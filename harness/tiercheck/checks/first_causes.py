@@ -37,7 +37,8 @@ _ABORTED_RECORDS = "LOG-18"
 _OPEN_TRANSACTIONS = "LOG-19"
 
 _MISSING = {"lost-write", "lost-latest-value", "resurrected-key"}
-_NOT_COMMITTED = {"unexpected-record", "aborted-read"}
+_KINDS_OF_REQUIREMENTS = {_ABORTED_RECORDS: "aborted-read", _OPEN_TRANSACTIONS: "unstable-read"}
+_NOT_COMMITTED = {"unexpected-record", *_KINDS_OF_REQUIREMENTS.values()}
 _MISREAD = {"changed-record", "changed-offset", "duplicate", "reordered", "corrupt-batch"}
 _UNREAD = {"stalled-read", "unreadable-offset", "no-offset-answer"}
 # An inquiry that ends in one of these has shown nothing.
@@ -105,7 +106,10 @@ class Inquiry:
                 control(self._cluster.plain_log())
             except PromiseBroken as error:
                 found = error.violations[0]
-                return found if found.requirement and found.kind in alike else None
+                if found.requirement is None or found.kind not in alike:
+                    return None
+                kind = _KINDS_OF_REQUIREMENTS.get(found.requirement, found.kind)
+                return replace(found, kind=kind, fields={"topic": "plain"} | found.fields)
         return None
 
     def _controls(self, violation: Violation) -> Iterator[tuple[Callable[[Log], None], set[str]]]:

@@ -68,8 +68,9 @@ def _first_cause(
     attempt: Attempt, violation: Violation, run: RunHandle, ending: BaseException | None
 ) -> Violation:
     cluster, context = attempt.cluster, attempt.lease.context
-    issues = (i for i in run.known_issues if i.requirement == attempt.declared.requirement)
-    if violation.requirement or match(issues, violation) or run.simulator is not None:
+    requirement = violation.requirement or attempt.declared.requirement
+    issues = (issue for issue in run.known_issues if issue.requirement == requirement)
+    if match(issues, violation) or run.simulator is not None:
         return violation
     if cluster is None or context is None or attempt.lease.loss_of_target():
         return violation
