@@ -35,9 +35,36 @@ def test_once_cached_neither_maven_nor_a_network_is_needed(machine):
     assert cached_kafka_releases() == ["4.0.1"]
 
 
-def test_an_unknown_release_is_refused_before_any_download(machine):
-    with pytest.raises(UsageError, match=r"unknown Kafka release '4\.9'; choose from 3\.6\.2"):
-        provision_kafka("4.9", pytest.fail)
+@pytest.mark.parametrize(
+    ("version", "message"),
+    [
+        ("4.9", "unknown Kafka release '4.9'; give all three numbers"),
+        ("04.4.0", "give all three numbers"),
+        ("4.4.0</version>", "give all three numbers"),
+        ("4.5.0-SNAPSHOT", "Maven has only releases"),
+        ("3.5.2", "too old to be started: tiered storage came in 3.6.0"),
+    ],
+)
+def test_an_impossible_release_is_refused_before_any_download(machine, version, message):
+    with pytest.raises(UsageError, match=message):
+        provision_kafka(version, pytest.fail)
+
+
+def test_a_release_that_maven_lacks_is_refused_after_one_try(machine):
+    machine.fake_jdk()
+    answer = "Could not find artifact org.apache.kafka:kafka_2.13:jar:9.9.9 in central"
+    machine.fake_maven(then=f"sys.exit({answer!r})")
+    with pytest.raises(UsageError, match=r"'9\.9\.9': the Maven repository does not have it"):
+        provision_kafka("9.9.9", print)
+    assert len(machine.calls("mvn")) == 1
+
+
+def test_a_release_that_is_newer_than_any_known_one_is_fetched(machine):
+    machine.fake_jdk()
+    machine.fake_maven()
+    for version in ("10.1.0", "3.7.2"):
+        assert provision_kafka(version, print).version == version
+    assert cached_kafka_releases() == ["3.7.2", "10.1.0"]
 
 
 @pytest.mark.parametrize(("version", "classifier"), [("4.3.1", "test"), ("4.4.0", "test-fixtures")])

@@ -38,6 +38,10 @@ _ARGUMENTS = (
 )
 
 
+class NoSuchArtifact(TargetUnavailable):
+    """The repository answered, and does not have the first of the wanted artifacts."""
+
+
 @dataclass(frozen=True)
 class Artifact:
     group: str
@@ -83,7 +87,7 @@ def resolve_jars(
         (workspace.scratch / ".mvn").mkdir()
 
         progress(f"{name}: resolving jars with Maven")
-        if _copy_jars([mvn], jdk, workspace, on_line) is None:
+        if _copy_jars([mvn], artifacts[0], jdk, workspace, on_line) is None:
             return
         # Maven trusts whatever its local repository already holds, half-written files included.
         # That repository is the user's, so go round it and do not repair it.
@@ -91,7 +95,7 @@ def resolve_jars(
         shutil.rmtree(workspace.content)
         workspace.content.mkdir()
         empty_repository = f"-Dmaven.repo.local={workspace.scratch / 'repository'}"
-        if cause := _copy_jars([mvn, empty_repository], jdk, workspace, on_line):
+        if cause := _copy_jars([mvn, empty_repository], artifacts[0], jdk, workspace, on_line):
             raise TargetUnavailable(
                 f"Maven cannot fetch {name}: {cause}; check the network, and any mirror or proxy "
                 f"in Maven's settings.xml (details in {workspace.log})"
@@ -101,7 +105,11 @@ def resolve_jars(
 
 
 def _copy_jars(
-    mvn: Sequence[str | Path], jdk: Jdk, workspace: Workspace, on_line: Callable[[str], None]
+    mvn: Sequence[str | Path],
+    main: Artifact,
+    jdk: Jdk,
+    workspace: Workspace,
+    on_line: Callable[[str], None],
 ) -> str | None:
     """Fills the content folder, or returns the cause of failure."""
     result = run_tool(
@@ -111,6 +119,8 @@ def _copy_jars(
         on_line=on_line,
     )
     if result.exit_code != 0:
+        if f"Could not find artifact {main.group}:{main.name}:jar:{main.version} " in result.output:
+            raise NoSuchArtifact(f"the Maven repository has no {main.name} {main.version}")
         return result.cause
     jars = sorted(workspace.content.glob("*.jar"))
     if not jars:

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
-from packaging.version import Version
-
 from tiercheck.infra.provision import kafka
 from tiercheck.infra.provision.cache import Progress
 from tiercheck.infra.provision.java import compile_java
@@ -29,7 +27,10 @@ from tiercheck.wire.ids import format_id
 PLUGIN_SETTING = "remote.log.storage.manager.class.name"
 TAP_CLASS = "tiercheck.tap.GateTap"
 LAUNCHER_CLASS = "tiercheck.tap.KafkaLauncher"
+_EARLY_LAUNCHER_CLASS = "tiercheck.tap.EarlyKafkaLauncher"
 _ZK_LAUNCHER_CLASS = "tiercheck.tap.ZkKafkaLauncher"
+_LOG_CONFIG_CLASS = "org.apache.kafka.storage.internals.log.LogConfig"
+_SMALL_SEGMENTS_SETTING = "internal.segment.bytes"  # came with the minimum of 1 MiB (KIP-1030)
 
 JVM_OPTIONS = (
     "-Xms512m",
@@ -66,8 +67,8 @@ KAFKA_SETTINGS = {
     "broker.session.timeout.ms": "4000",
 }
 
-# Kafka 3.6 leads nothing after a kill if eviction has passed this checkpoint (KAFKA-16452). One
-# check shows that on a broker of its own; it would end every other check of a kill.
+# Before 3.8, Kafka leads nothing after a kill if eviction has passed this checkpoint (KAFKA-16452).
+# One check shows that on a broker of its own; it would end every other check of a kill.
 _FRESH_CHECKPOINTS = {"replica.high.watermark.checkpoint.interval.ms": "25"}
 
 
@@ -93,11 +94,18 @@ _PLUGINS[DEFAULT_STORE] = PluginSetUp(
 )
 
 
-def compile_tap(install: kafka.KafkaInstall, progress: Progress) -> Path:
-    """The jar of the gate's tap and of the launcher."""
-    unfit = LAUNCHER_CLASS if kafka.uses_zookeeper(install.version) else _ZK_LAUNCHER_CLASS
+def kraft_launcher(install: kafka.KafkaInstall) -> str:
+    """The class that formats and starts a KRaft node of this build."""
+    execute = "([Ljava/lang/String;Ljava/io/PrintStream;)I"  # came in 3.9
+    can_be_called = install.class_mentions("kafka.tools.StorageTool", execute)
+    return LAUNCHER_CLASS if can_be_called else _EARLY_LAUNCHER_CLASS
+
+
+def compile_tap(install: kafka.KafkaInstall, progress: Progress, launcher: str = "") -> Path:
+    """The jar of the gate's tap and of one launcher, by default that for KRaft."""
+    wanted = (launcher or kraft_launcher(install)).rpartition(".")[2]
     files = Path(__file__).with_name("java").glob("*.java")
-    sources = sorted(file for file in files if not unfit.endswith(f".{file.stem}"))
+    sources = sorted(f for f in files if f.stem == wanted or not f.stem.endswith("Launcher"))
     return compile_java(install.jdk, "gate tap", sources, install.jars, progress)
 
 
@@ -118,7 +126,11 @@ class KafkaTarget(base.Target):
     def prepare(self, progress: Progress) -> None:
         """Fetches the jars and a JDK, and builds the tap and the class archive."""
         self._install = install = kafka.provision_kafka(self.version, progress)
-        self._tap = compile_tap(install, progress)
+        is_kraft = not kafka.uses_zookeeper(self.version)
+        self._launcher = kraft_launcher(install) if is_kraft else _ZK_LAUNCHER_CLASS
+        self._tap = compile_tap(install, progress, self._launcher)
+        has_minimum = install.class_mentions(_LOG_CONFIG_CLASS, _SMALL_SEGMENTS_SETTING)
+        self._segment_bytes_setting = _SMALL_SEGMENTS_SETTING if has_minimum else "segment.bytes"
         self._java = install.jdk.java
         self._classpath = os.pathsep.join(map(str, (*install.jars, self._tap)))
         self._jvm_options = archive_options(
@@ -182,10 +194,9 @@ class KafkaTarget(base.Target):
     ) -> list[str]:
         # Last, since the class archive fits only a class path that begins as its own did.
         classpath = os.pathsep.join((self._classpath, *map(str, plugin_jars)))
-        launcher = _ZK_LAUNCHER_CLASS if kafka.uses_zookeeper(self.version) else LAUNCHER_CLASS
         return [
             *(str(self._java), *JVM_OPTIONS, *common_options, *node_options),
-            *("-cp", classpath, launcher, str(properties), cluster_id),
+            *("-cp", classpath, self._launcher, str(properties), cluster_id),
         ]
 
     def _settings(self, plugin: PluginSetUp) -> dict[str, str]:
@@ -198,10 +209,9 @@ class KafkaTarget(base.Target):
         return java if kafka.uses_zookeeper(self.version) else []
 
     def _dialect(self) -> Dialect:
-        has_minimum = Version(self.version) >= Version("4.1")  # of 1 MiB: KIP-1030
         return Dialect(
             Deadlines(background_s=30, prompt_s=5),
-            segment_bytes_setting="internal.segment.bytes" if has_minimum else "segment.bytes",
+            segment_bytes_setting=self._segment_bytes_setting,
             # Small segments would otherwise have empty indexes, which no read would exercise.
             topic_settings={"index.interval.bytes": "128"},
             kafka_release=self.version,

@@ -1,4 +1,4 @@
-"""An unpacked Kafka release or a fork of it, started from its jars with the gate's tap."""
+"""A release, build or checkout of Kafka or of a fork, started from its jars with the gate's tap."""
 
 import glob
 import os
@@ -9,11 +9,13 @@ from pathlib import Path
 from tiercheck.errors import UsageError
 from tiercheck.infra.provision.cache import Progress
 from tiercheck.infra.provision.java import provision_jdk
-from tiercheck.infra.provision.kafka import KafkaInstall, uses_zookeeper
+from tiercheck.infra.provision.kafka import RELEASE_PATTERN, KafkaInstall, refuse_if_too_old
 from tiercheck.targets.kafka import target as kafka
 from tiercheck.targets.target_file.description import KafkaFolder
+from tiercheck.targets.target_file.kafka_jars import find_kafka_jars
 
-_SERVER_JAR = re.compile(r"kafka_2\.\d+-(?P<version>\d[\w.-]*?)\.jar")
+# Any other suffix is a fork's, whose numbers need not be Kafka's.
+_KAFKAS_VERSION = re.compile(rf"({RELEASE_PATTERN})(-SNAPSHOT|-rc\d+)?", re.IGNORECASE)
 _PLUGIN_PATH_SETTING = "remote.log.storage.manager.class.path"
 
 
@@ -23,13 +25,11 @@ class KafkaHome:
     def __init__(self, described: KafkaFolder, path_of: Callable[[str], Path]) -> None:
         self._options = described.jvm_options
         self._home = path_of(described.home)
-        self._jars = sorted((self._home / "libs").glob("*.jar"))
-        found = next(filter(None, (_SERVER_JAR.fullmatch(jar.name) for jar in self._jars)), None)
-        if found is None:
-            raise UsageError(f"kafka.home is no Kafka folder: {self._home} has no libs/kafka_*.jar")
-        self.version = found["version"]
-        if uses_zookeeper(self.version):
-            raise UsageError(f"kafka.home cannot start Kafka {self.version}: use [command]")
+        self.version, self._jars = find_kafka_jars(self._home)
+        kafkas = _KAFKAS_VERSION.fullmatch(self.version)
+        self.release = kafkas[1] if kafkas else None  # a snapshot is held to the coming release
+        if self.release:
+            refuse_if_too_old(self.release)
         self._further: list[str] = []
         for pattern in map(path_of, described.classpath):
             if not (matches := sorted(glob.glob(str(pattern)))):  # noqa: PTH207  # it is absolute
@@ -39,7 +39,8 @@ class KafkaHome:
     def prepare(self, progress: Progress) -> KafkaInstall:
         """Finds a JDK, and compiles the tap against this folder's jars."""
         self._install = KafkaInstall(self.version, provision_jdk(progress), tuple(self._jars))
-        self.tap = kafka.compile_tap(self._install, progress)
+        self._launcher = kafka.kraft_launcher(self._install)
+        self.tap = kafka.compile_tap(self._install, progress, self._launcher)
         return self._install
 
     def command(self, plugin_jars: list[Path]) -> list[str]:
@@ -62,7 +63,7 @@ class KafkaHome:
                 for name in ("kafka.logs.dir", "java.io.tmpdir", "user.home")
             ),
             *self._options,
-            *(kafka.LAUNCHER_CLASS, "${properties}", "${cluster_id}"),
+            *(self._launcher, "${properties}", "${cluster_id}"),
         ]
 
     def tapped(self, settings: Mapping[str, str]) -> dict[str, str]:
