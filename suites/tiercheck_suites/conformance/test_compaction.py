@@ -46,6 +46,7 @@ from tiercheck.api import (
     live_records,
     needs,
     nothing,
+    only_if_owed,
     only_with,
     put,
     ranges,
@@ -123,8 +124,10 @@ def test_survivors_are_unchanged(cluster: Cluster, wait: Waits, codec: Codec) ->
         put("empty", "", at_ms=base_ms + 30),
         by=cluster.writer(codec=codec),
     )
-    with attributed_to("LOG-03"):
-        expect_subsequence("a scan before any cleaning", log.read(), written)
+    uncleaned = log.read()
+    has_its_times = {r.timestamp_ms for r in uncleaned} <= {r.timestamp_ms for r in written}
+    with attributed_to("LOG-03" if has_its_times else "LOG-04"):
+        expect_subsequence("a scan before any cleaning", uncleaned, written)
     served = log.batches()[0].header.codec  # a broker may compress anew
     wait.witness(f"the batch was sent with codec {codec.name}, and is served with {served.name}")
     log.write_segment([put("overwritten", "newer")])
@@ -418,24 +421,27 @@ def _sequences(batches: list[Batch]) -> dict[int, tuple[int, int]]:
 
 
 @requirement("CMP-09")
-@judges("lost-producer-state", "duplicate", "wrong-error", "changed-offset")
+@judges("duplicate", "wrong-error", "changed-offset")
+def test_a_cleaned_producer_goes_on(cluster: Cluster) -> None:
+    log, (_, last), _ = _empty_a_producers_last_batch(cluster)
+    _expect_repeat_known(cluster, log, last)
+    _expect_next_sequence_taken(cluster, log, last)
+
+
+@requirement("CMP-09")
+@only_if_owed("CMP-17")
+@judges("lost-producer-state")
 def test_cleaned_batches_keep_their_offset_and_sequence_ranges(cluster: Cluster) -> None:
-    log, written, served = _empty_a_producers_last_batch(cluster)
-    _expect_repeat_known(cluster, log, written[-1])
-    if (sent := _sequences(written)) == _sequences(served):
-        cluster.wait.witness("fetches showed the producer's sequences before the cleaning")
-        shown = _sequences(_batches_of(log, written[0].header.producer_id))
-        offsets = [
-            *(record.offset for record in live_records(log) if record.offset in sent),
-            max(sent),
-        ]
-        expect_equal(
-            "lost-producer-state",
-            "(epoch, sequence) at the offsets of the survivor and of the producer's last record",
-            {offset: shown.get(offset) for offset in offsets},
-            {offset: sent[offset] for offset in offsets},
-        )
-    _expect_next_sequence_taken(cluster, log, written[-1])
+    """In Kafka's design a new replica learns of the producers from the log alone."""
+    log, written, _ = _empty_a_producers_last_batch(cluster)
+    sent, shown = _sequences(written), _sequences(_batches_of(log, written[0].header.producer_id))
+    offsets = [*(record.offset for record in live_records(log) if record.offset in sent), max(sent)]
+    expect_equal(
+        "lost-producer-state",
+        "(epoch, sequence) at the offsets of the survivor and of the producer's last record",
+        {offset: shown.get(offset) for offset in offsets},
+        {offset: sent[offset] for offset in offsets},
+    )
 
 
 @requirement("CMP-09")

@@ -201,7 +201,7 @@ def _cases(check: Callable[..., None], marks: list[pytest.Mark]) -> Iterator[tup
 def _as_marks_of_a_case(marks: list[pytest.Mark]) -> Iterator[pytest.MarkDecorator]:
     """A promise that the broker cannot or need not keep on any topic is not owed across tiers."""
     for mark in marks:
-        if mark.name == "tiercheck_requirement":
+        if mark.name in ("tiercheck_requirement", "tiercheck_only_if_owed"):
             yield only_if_owed(*mark.args)
         elif mark.name == "tiercheck_needs":
             yield needs(*(need for need in mark.args if isinstance(need, Control)))

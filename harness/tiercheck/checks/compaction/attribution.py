@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from tiercheck.checks.cluster import Cluster
+from tiercheck.checks.first_causes import Inquiry
 from tiercheck.checks.log import Log
 from tiercheck.outcomes import PromiseBroken, Violation
 from tiercheck.wire.records import Record
@@ -43,8 +44,7 @@ def judges(*own_kinds: str) -> Callable[[Check], Check]:
                 check(cluster, *fixtures, **named)
             except PromiseBroken as error:
                 error.violations = tuple(
-                    replace(each, requirement=_requirement_of(each, own_kinds, cluster))
-                    for each in error.violations
+                    _attributed(each, error, own_kinds, cluster) for each in error.violations
                 )
                 raise
 
@@ -59,14 +59,21 @@ def live_records(log: Log) -> list[Record]:
     return sorted(record for record in newest.values() if record.value is not None)
 
 
-def _requirement_of(found: Violation, own_kinds: Collection[str], cluster: Cluster) -> str | None:
-    if found.requirement:
-        return found.requirement
-    by_kind = _REQUIREMENTS_BY_KIND.get(found.kind)
+def _attributed(
+    found: Violation, error: PromiseBroken, own_kinds: Collection[str], cluster: Cluster
+) -> Violation:
+    if found.requirement or (by_kind := _REQUIREMENTS_BY_KIND.get(found.kind)) is None:
+        return found
+    if found.kind not in own_kinds:
+        # A plain topic may show it too, and the judge will not look once it is attributed.
+        context = cluster._context
+        cause = Inquiry(cluster, context, is_disturbed=context.exclusive).first_cause(found, error)
+        if cause.requirement:
+            return cause
     logs = (log for topic in cluster.topics for log in topic.logs)
     if by_kind == "CMP-01" and any(map(_fails_only_in_gaps, logs)):
-        return "OFF-03"
-    return None if found.kind in own_kinds else by_kind
+        return replace(found, requirement="OFF-03")
+    return found if found.kind in own_kinds else replace(found, requirement=by_kind)
 
 
 def _fails_only_in_gaps(log: Log) -> bool:

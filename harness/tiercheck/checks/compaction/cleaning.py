@@ -59,7 +59,8 @@ def wait_until_cleaned(
 
     The logs `alongside` get as many, so that they offer the cleaner the same chance.
     """
-    log.wait.until(condition, while_sealing(log, lambda: _held(log, records), *alongside), nothing)
+    held = while_sealing(log, lambda: log.still_holds(records), *alongside)
+    log.wait.until(condition, held, nothing)
 
 
 def expect_cleaned(
@@ -67,7 +68,7 @@ def expect_cleaned(
 ) -> None:
     """Like `wait_until_cleaned`, but the check fails with `not-compacted` if the records stay."""
     promise = f"compaction removes {what}, offsets {ranges(r.offset for r in records)}"
-    held = while_sealing(log, lambda: _held(log, records), *alongside)
+    held = while_sealing(log, lambda: log.still_holds(records), *alongside)
     log.wait.for_promise("not-compacted", promise, held, nothing)
 
 
@@ -75,18 +76,10 @@ def reads_from_log_start(
     log: Log, isolation: Isolation = Isolation.READ_UNCOMMITTED
 ) -> dict[str, list[Record]]:
     """Like `Log.reads` from log start, and begins again if that moves past the reader."""
-    return _from_log_start(log, lambda start: log.reads(start, isolation))
-
-
-def _held(log: Log, records: Sequence[Record]) -> list[int]:
-    return _from_log_start(log, lambda _: log.still_holds(records))
-
-
-def _from_log_start(log: Log, read: Callable[[int], T]) -> T:
     while True:  # log start rises in each round, and cannot pass the log end
         start = log.log_start()
         try:
-            return read(start)
+            return log.reads(start, isolation)
         except PromiseBroken as error:
             if error.violations[0].kind != "unreadable-offset" or log.log_start() <= start:
                 raise
