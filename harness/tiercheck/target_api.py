@@ -32,7 +32,8 @@ from tiercheck.targets.base import ManagedCluster, ReplicatedCluster, Site, Targ
 from tiercheck.targets.node_settings import REPLICATED, node_settings
 from tiercheck.targets.process_cluster import ProcessCluster
 from tiercheck.targets.properties_cluster import PropertiesCluster
-from tiercheck.targets.survey import Given, survey
+from tiercheck.targets.survey.course import survey
+from tiercheck.targets.survey.given import Given
 from tiercheck.waiting.deadlines import Deadlines
 
 __all__ = [

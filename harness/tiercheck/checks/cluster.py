@@ -222,6 +222,8 @@ class Cluster:
         acks: Literal[1, "all"] = "all",
     ) -> Writer:
         """A new producer, which sends a request again that has had no reply for `patience_ms`."""
+        if idempotent:
+            self._context.require(Capability.IDEMPOTENCE)
         settings = {
             "enable.idempotence": idempotent,
             "socket.timeout.ms": patience_ms,

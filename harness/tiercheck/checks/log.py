@@ -23,6 +23,8 @@ from tiercheck.tiering.batch_locator import BatchLocator
 from tiercheck.tiering.cold_reads import EVICT, ColdReads
 from tiercheck.tiering.sealing import FILLER_KEY, Sealer
 from tiercheck.tiering.topic_settings import sealing_of, showable, within_limits
+from tiercheck.waiting.nudges import nudging
+from tiercheck.waiting.waits import nothing
 from tiercheck.wire.batches import Batch
 from tiercheck.wire.codes import Isolation, OffsetQuery, error_name
 from tiercheck.wire.records import Record
@@ -194,7 +196,9 @@ class Log(PartitionReader):
         key = f"witness-{next(self._serials)}"
         (older,), _ = self.write(put(key, "older")), self.write(put(key, "newer"))
         self.seal()
-        self.wait_until_removed([older], "the cleaner has passed over the whole log")
+        # A cleaner may leave the newest segments alone.
+        left = nudging(self.wait, lambda: self.still_holds([older]), self.seal)
+        self.wait.until("the cleaner has passed over the whole log", left, nothing)
 
     def still_holds(self, records: Sequence[Record]) -> list[int]:
         """The offsets of those records that are not yet removed.
@@ -221,8 +225,13 @@ class Log(PartitionReader):
         Raw replies and a real client show different faults.
         """
         raw = self.read(start, isolation=isolation)
+        # A latest offset that is too low is a wrong answer, and no lost write.
+        end = max(
+            self.list_offset(OffsetQuery.LOG_END, isolation).offset,
+            raw[-1].offset + 1 if raw else 0,
+        )
         with self.consumer(start, isolation) as consumer:
-            consumed = consumer.read_to(self.list_offset(OffsetQuery.LOG_END, isolation).offset)
+            consumed = consumer.read_to(end)
         level = isolation.name.lower()
         return {f"a raw {level} scan": raw, f"a {level} consumer": consumed}
 

@@ -18,6 +18,7 @@ from tiercheck.report.verdicts import Exit
 from tiercheck.runner.diagnosis import TriedPart, try_target, try_three_nodes
 from tiercheck.runner.options import RunOptions
 from tiercheck.runner.planning.applicability import cluster_as_seen_by, require_runnable
+from tiercheck.runner.planning.cases import require_case_to_exist
 from tiercheck.runner.planning.collection import collect
 from tiercheck.runner.planning.marks import Declaration
 from tiercheck.runner.run import Run
@@ -58,13 +59,20 @@ def _findings(run: Run, handle: ClusterHandle) -> list[TriedPart]:
     deadlines, areas = handle.dialect.deadlines, run.handle().design_areas
     claimed = "all of Kafka's design" if areas is None else ", ".join(sorted(areas))
     issues = counted(len(run.handle().known_issues), "known issue")
+    looked_for = [
+        TriedPart("Not seen", f"{feature}: {reason}; its checks run all the same", None)
+        if feature in handle.capabilities
+        else TriedPart("Lacks", f"{feature}: {reason}", None)
+        for feature, reason in sorted(handle.not_found.items())
+    ]
     return [
         TriedPart("Start", handle.refusal or f"{run.target.name} answers", not handle.refusal),
         TriedPart(
-            "Accepts",
+            "Has",
             ", ".join(sorted(handle.capabilities)) or "nothing",
             bool(handle.capabilities),
         ),
+        *looked_for,
         TriedPart(
             "Deadlines",
             f"{deadlines.background_s:g} s in the background, else {deadlines.prompt_s:g} s",
@@ -109,6 +117,7 @@ def _lack(
     run: Run, check: Declaration, shared: ClusterHandle, nodes: ClusterHandle | None
 ) -> Exception | None:
     try:
+        require_case_to_exist(run.handle(), check)
         require_runnable(run.handle(), check)
         if check.has_three_nodes and nodes is None:
             return lack_of(shared, [Control.NODES])

@@ -23,6 +23,7 @@ class Capability(StrEnum):
     TIERING = "tiering"
     COMPACTION = "compaction"
     TIERED_COMPACTION = "compaction on a tiered topic"
+    IDEMPOTENCE = "idempotent writes"
     TRANSACTIONS = "transactions"
     DELETE_RECORDS = "DeleteRecords"
     MAX_TIMESTAMP = "ListOffsets -3"
@@ -197,6 +198,7 @@ class StoreLocation(msgspec.Struct, frozen=True):
     watch: ControlEndpoint | None = None  # a `StoreWatch`, which finds batches in the objects
     is_anonymous: bool = False  # no key names its topic, so only a lone check can count objects
     is_tapped_by_proxy: bool = False  # the gate then has only the faults that S3 can show
+    has_proxy: bool = False  # the watch then sees the broker's reads
 
 
 class ClusterHandle(msgspec.Struct, frozen=True):
@@ -221,6 +223,7 @@ class ClusterHandle(msgspec.Struct, frozen=True):
     is_surveyed: bool = False
     # What the survey looked for in vain, and why. One that is owed is among `capabilities` too.
     not_found: dict[Capability, str] = {}
+    declared_lacks: frozenset[Capability] = frozenset()  # the user has said that it lacks these
 
     def offers(self, need: Capability | Control) -> bool:
         """Whether the cluster has the capability or the control, and it is not withheld."""

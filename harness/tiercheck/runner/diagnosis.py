@@ -12,7 +12,7 @@ from tiercheck.checks.context import Context, lack_of
 from tiercheck.config.scrubbing import Scrubber
 from tiercheck.errors import TiercheckError
 from tiercheck.faults.rules import Operation
-from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, Control
+from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, Control, Roll, Sealing
 from tiercheck.outcomes import Inconclusive, NotRun, PromiseBroken, Unsupported
 from tiercheck.runner.cluster_requests import ClusterKind
 from tiercheck.runner.clusters.lease import borrowed
@@ -58,7 +58,7 @@ def try_target(run: Run) -> Iterator[TriedPart]:
             with (
                 borrowed(run.handle(), run.endpoint) as grant,
                 closing(
-                    Cluster(Context(handle, grant.control, Random(0), exclusive=True))
+                    Cluster(Context(handle, grant.control, Random(), exclusive=True))
                 ) as cluster,
             ):
                 yield TriedPart(subject, attempt(cluster), True, unlocks)
@@ -94,12 +94,21 @@ def _setting_names(cluster: Cluster) -> str:
 
 def _sealing(cluster: Cluster) -> str:
     dialect = cluster.dialect
-    how = "by the command" if dialect.seal_command else f"at {dialect.segment_bytes} bytes"
+    how = "by the command" if dialect.seal_command else _how(dialect.sealing_for(PLAIN))
+    how += (
+        f", and on a tiered topic {_how(dialect.tiered_sealing)}" if dialect.tiered_sealing else ""
+    )
     if cluster.has(Capability.COMPACTION):
         cluster.compacted_log().run_cleaner()
         return f"{how}; a sealed segment was compacted"
     cluster.plain_log().write_segment()
     return f"{how}, though nothing has shown it, as the broker does not compact"
+
+
+def _how(sealing: Sealing) -> str:
+    if sealing.roll is Roll.BY_TIME:
+        return f"by time, in {sealing.pause_s:.2g} s"
+    return f"{'once past' if sealing.roll is Roll.LATE else 'at'} {sealing.segment_bytes} bytes"
 
 
 def _uploads(cluster: Cluster) -> str:

@@ -15,7 +15,15 @@ from tiercheck.runner.planning import shards
 from tiercheck.stores.kinds import BACKENDS
 
 PROFILES = ("quick", "full")
-BOOTSTRAP_FLAGS = ("bootstrap", "client_config", "topic_prefix", "replication_factor", "like")
+BOOTSTRAP_FLAGS = (
+    "bootstrap",
+    "client_config",
+    "topic_prefix",
+    "replication_factor",
+    "like",
+    "has",
+    "lacks",
+)
 TARGET_FLAGS = ("target", "store", "mutant", *BOOTSTRAP_FLAGS)
 TEAM_FLAGS = ("suite", "catalogue")
 
@@ -40,6 +48,8 @@ class RunOptions:
     topic_prefix: str | None = None
     replication_factor: int | None = None
     like: str | None = None
+    has: Sequence[str] | None = None
+    lacks: Sequence[str] | None = None
     suite: Sequence[Path] = ()
     catalogue: Sequence[Path] = ()
 
@@ -54,7 +64,8 @@ class RunOptions:
         words = [] if self.bootstrap else ["--target", target]
         for name in TARGET_FLAGS[1:]:
             if (value := getattr(self, name)) is not None and (name, value) != ("store", "dir"):
-                words += (f"--{name.replace('_', '-')}", str(value))
+                text = ",".join(value) if isinstance(value, list | tuple) else str(value)
+                words += (f"--{name.replace('_', '-')}", text)
         if self.no_known_issues:
             words.append("--no-known-issues")
         deciding = next((c for c in result.checks if c.verdict is result.verdict), None)
@@ -100,6 +111,12 @@ _FLAGS: dict[str, dict[str, Any]] = {
     },
     "replication_factor": {"type": int, "metavar": "N", "help": "default: the cluster's own"},
     "like": {"metavar": "kafka:VERSION", "help": "hold it to that release, with its known issues"},
+    "has": {
+        "action": "append",
+        "metavar": "FEATURES",
+        "help": "what it owes even if the survey does not see it, such as tiering,compaction",
+    },
+    "lacks": {"action": "append", "metavar": "FEATURES", "help": "what is not to be looked for"},
     "store": {
         "metavar": "|".join(BACKENDS),
         "help": "the object store behind the target (default: dir)",

@@ -53,7 +53,13 @@ def _running_cluster(options: RunOptions, bootstrap: str, catalogue: Catalogue) 
         options.replication_factor,
     )
     host, port = parse_bootstrap(bootstrap)[0]
-    described = Description(f"{host[:50]}:{port}", like=literal(options.like), cluster=cluster)
+    described = Description(
+        f"{host[:50]}:{port}",
+        like=literal(options.like),
+        has=tuple(options.has or ()),
+        lacks=tuple(options.lacks or ()),
+        cluster=cluster,
+    )
     return DescribedTarget(described, Path(), catalogue)
 
 

@@ -129,6 +129,11 @@ class Target(ABC):
         """Returns the faulty variants that `--mutant` may choose, by name."""
         return {}
 
+    @classmethod
+    def variants(cls) -> Mapping[str, str]:
+        """Returns the legal variants that `--target NAME:VARIANT` may choose, with their traits."""
+        return {}
+
     def known_issues(self) -> tuple[KnownIssue, ...]:
         """Returns the breaches that are known of this version and plugin."""
         return applicable(known_issues_of(self.name), version=self.version, plugin=self.plugin)

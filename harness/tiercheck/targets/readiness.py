@@ -13,7 +13,7 @@ from tiercheck.kafka.cluster_handle import QUERY_CAPABILITIES, Capability, Clust
 from tiercheck.wire import messages, remote_log_metadata
 from tiercheck.wire.codes import ConfigResource, ErrorCode
 
-BY_SETTINGS: dict[Capability, Settings] = {
+_BY_SETTINGS: dict[Capability, Settings] = {
     Capability.TIERING: TIERED,
     Capability.COMPACTION: COMPACTED,
     Capability.TIERED_COMPACTION: {**TIERED, **COMPACTED},
@@ -21,6 +21,7 @@ BY_SETTINGS: dict[Capability, Settings] = {
     Capability.COPY_LAG: {"remote.copy.lag.ms": 0},
 }
 _BY_VERSION = {
+    Capability.IDEMPOTENCE: (messages.INIT_PRODUCER_ID, 0),
     Capability.TRANSACTIONS: (messages.END_TXN, 0),
     Capability.DELETE_RECORDS: (messages.DELETE_RECORDS, 0),
     **{c: (messages.LIST_OFFSETS, query.min_version) for query, c in QUERY_CAPABILITIES.items()},
@@ -37,7 +38,7 @@ def prove_ready(context: Context) -> ClusterHandle:
     with closing(Cluster(context)) as cluster:
         accepted = capabilities_by_version(context) | {
             capability
-            for capability, settings in BY_SETTINGS.items()
+            for capability, settings in _BY_SETTINGS.items()
             if _accepts(context, cluster.new_name(), settings)
         }
     accepted |= _OF_KAFKAS_LOG | (_OF_KAFKAS_TIERS if Capability.TIERING in accepted else set())
@@ -63,8 +64,8 @@ def with_metadata_topic(context: Context) -> ClusterHandle:
 def prove_working(context: Context) -> None:
     """Writes and reads, and tiers one segment if the broker accepts that."""
     with closing(Cluster(context)) as cluster:
-        _write_and_read(cluster, tiered=context.has(Capability.TIERING))
-        if context.has(Capability.TRANSACTIONS):
+        _write_and_read(context, cluster)
+        if _is_seen(context, Capability.TRANSACTIONS):
             # The first transaction would otherwise pay for loading the coordinator.
             name = f"{context.handle.name_prefix}-readiness"
             cluster.wait.poll(
@@ -79,7 +80,7 @@ def prove_nodes_ready(context: Context) -> None:
     with closing(Cluster(context)) as cluster:
         context.nodes.wait_until_whole()
         for node_id in context.nodes.addresses:
-            _write_and_read(cluster, tiered=context.has(Capability.TIERING), on=[node_id])
+            _write_and_read(context, cluster, on=[node_id])
         context.nodes.wait_until_whole()  # the first upload may have created an internal topic
 
 
@@ -108,12 +109,24 @@ def _accepts(context: Context, name: str, settings: Settings) -> bool:
     return answer.accepted
 
 
-def _write_and_read(cluster: Cluster, *, tiered: bool, on: Sequence[int] = ()) -> None:
+def _is_doubted(context: Context) -> bool:
+    return context.has(Capability.LAST_TIERED) and not _is_seen(context, Capability.LAST_TIERED)
+
+
+def _is_seen(context: Context, feature: Capability) -> bool:
+    """One that is only owed may be broken or slow, which is for the checks to find."""
+    return context.has(feature) and feature not in context.handle.not_found
+
+
+def _write_and_read(context: Context, cluster: Cluster, *, on: Sequence[int] = ()) -> None:
+    tiered = _is_seen(context, Capability.TIERING)
     # Nothing is evicted: a broker that does that wrongly is for the checks to fail.
     log = cluster.tiered_log(KEEP_LOCAL, on=on) if tiered else cluster.plain_log(on=on)
     written = log.write(*log.entries())
-    expect_records("a plain read", log.read(0), written)
-    if tiered and cluster.has(Control.UPLOADS) and cluster.has(Control.SEALING):
+    if not context.handle.is_surveyed:  # a stranger's reads are for the checks to judge
+        expect_records("a plain read", log.read(0), written)
+    is_shown = cluster.has(Control.UPLOADS) and not _is_doubted(context)
+    if tiered and is_shown and cluster.has(Control.SEALING):
         log.seal()
         cluster.wait.poll(
             "a first segment is uploaded",

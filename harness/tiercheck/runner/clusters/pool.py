@@ -65,12 +65,14 @@ class ClusterPool(ClusterLender):
         self._serials = {kind: count(1) for kind in ClusterKind}
         self._provisioning = threading.Lock()
         self._is_closed = False
+        self._first: ClusterHandle | None = None
 
     def start_first(self) -> ClusterHandle:
         """Starts the first cluster of one node, which shows what the target offers."""
         request = ClusterRequest(ClusterKind.ONE_NODE, Sharing.SHARED)
         cluster = self._slots[request.kind][0].cluster = self._start(request)
         assert cluster is not None
+        self._first = cluster.handle
         return cluster.handle
 
     def grow_to(self, sizes: Mapping[ClusterKind, int]) -> None:
@@ -194,7 +196,12 @@ class ClusterPool(ClusterLender):
                     server.close()
                     return None
                 self._started.append(running := PooledCluster(self._target, cluster, site, server))
-            running.start(self._on_loss if request.kind is ClusterKind.ONE_NODE else lambda _: None)
+            on_loss = self._on_loss if request.kind is ClusterKind.ONE_NODE else lambda _: None
+            if self._first is None:
+                running.start(on_loss, self._progress)
+            else:
+                is_alike = not site.settings and site.store == self._target.options.store
+                running.start(on_loss, first=self._first if is_alike else None)
         except BaseException:
             running.stop() if running else server.close()
             raise

@@ -14,6 +14,7 @@ from tiercheck.errors import HarnessError, TargetUnavailable, TiercheckError
 from tiercheck.faults.cluster_control import ClusterControl
 from tiercheck.faults.nodes import WAY_BACK, NodeAction, apply
 from tiercheck.faults.service import GateService
+from tiercheck.kafka.cluster_handle import ClusterHandle
 from tiercheck.outcomes import Inconclusive, NotRun, PromiseBroken, Unsupported
 from tiercheck.rpc.interface import serve
 from tiercheck.rpc.server import ControlServer
@@ -49,13 +50,22 @@ class PooledCluster(ClusterControl):
         self._to_undo: list[tuple[NodeAction, int]] = []
         serve(server, ClusterControl, self)
 
-    def start(self, on_loss: Callable[[str], None]) -> None:
-        """Returns once it is proved ready. `on_loss` is told the cause, if it dies or hangs."""
+    def start(
+        self,
+        on_loss: Callable[[str], None],
+        progress: Callable[[str], None] = lambda _: None,
+        first: ClusterHandle | None = None,
+    ) -> None:
+        """Returns once it is proved ready. `on_loss` is told the cause, if it dies or hangs.
+
+        `first` is a cluster that was started in the same way, and is already known.
+        """
         self._cluster.start()
         self.handle = self._cluster.handle
         with self._visit() as context:
             if self.handle.addresses:
                 context.nodes.wait_until_whole()
+            context.progress, context.first_cluster = progress, first
             self.handle = self._target.get_to_know(context)
         with self._visit() as context:
             if self.handle.addresses:
@@ -142,7 +152,7 @@ class PooledCluster(ClusterControl):
         """The harness's own use of the cluster. Whatever goes wrong, the cluster is not ready."""
         target, cluster, handle = self._target, self._cluster, self.handle
         try:
-            with closing(Context(handle, self.endpoint, Random(0), exclusive=False)) as context:
+            with closing(Context(handle, self.endpoint, Random(), exclusive=False)) as context:
                 yield context
         except _UNREADY as error:
             unready = f"{target.name} is not ready for checks: {error}\n{cluster.log_tail()}"

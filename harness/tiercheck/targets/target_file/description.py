@@ -100,6 +100,8 @@ class SealMethod(StrEnum):
     """This says how the active segment is made to roll."""
 
     SIZE = "size"
+    LATE = "late"
+    TIME = "time"
     COMMAND = "command"
 
 
@@ -111,13 +113,13 @@ class EvictionMethod(StrEnum):
 
 
 class Tiering(msgspec.Struct, frozen=True):
-    """`[tiering]` says how to seal, evict and prove a cold read."""
+    """`[tiering]` says how to seal, evict and prove a cold read, in place of the survey."""
 
-    seal: SealMethod = SealMethod.SIZE
+    seal: SealMethod | None = None
     segment_bytes: int | None = None
     seal_command: tuple[Verbatim, ...] = ()
     evict: EvictionMethod = EvictionMethod.SETTING
-    cold_read: ColdReadProof = ColdReadProof.LOCAL_START
+    cold_read: ColdReadProof | None = None
     wipe: tuple[str, ...] = ()
 
 
@@ -163,6 +165,8 @@ class Description(msgspec.Struct, frozen=True):
     plugin: str = ""
     like: str = ""
     claims: tuple[str, ...] | None = None
+    has: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
     kafka_settings: bool | None = None
     command: Command | None = None
     container: Container | None = None

@@ -85,6 +85,7 @@ class DescribedStore(SiteServers):
             watch=server.endpoint,
             is_anonymous=described.layout is LayoutName.OPAQUE and not described.topic_keys,
             is_tapped_by_proxy=self._is_tap,
+            has_proxy=proxy_port is not None,
         )
 
     def start(self) -> None:

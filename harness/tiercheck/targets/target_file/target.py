@@ -15,12 +15,12 @@ from tiercheck.config.user_files import naming_the_file
 from tiercheck.config.user_toml import read_toml
 from tiercheck.errors import UsageError, unknown_name
 from tiercheck.infra.provision.cache import Progress
-from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, Dialect
+from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, ColdReadProof, Dialect
 from tiercheck.kafka.setting_names import Alias
 from tiercheck.stores.s3.bucket import S3Bucket
 from tiercheck.targets.base import ManagedCluster, ReplicatedCluster, Site, Target, TargetOptions
 from tiercheck.targets.external.cluster import Access, ForeignCluster
-from tiercheck.targets.survey import Given, survey
+from tiercheck.targets.survey.course import survey
 from tiercheck.targets.target_file.description import (
     FORMAT,
     Description,
@@ -31,6 +31,7 @@ from tiercheck.targets.target_file.description import (
     Store,
     StoreKind,
 )
+from tiercheck.targets.target_file.features import given_by
 from tiercheck.targets.target_file.launch import Launch
 from tiercheck.targets.target_file.placeholders import OF_A_PARTITION
 from tiercheck.targets.target_file.secrecy import refuse_secret_arguments, secrets_of
@@ -72,6 +73,9 @@ class DescribedTarget(Target):
         self.version = self._filled(described.version) or (home.version if home else "")
         self.plugin = described.plugin or _SAMPLE_PLUGIN * self._launch.has_sample_plugin
         self._claims = _claims(described.claims, catalogue)
+        self._given = given_by(
+            described, claims=self._claims, is_like_kafka=bool(self.kafka_release)
+        )
         self._own_issues = tuple(_known_issue(each, catalogue) for each in described.known_issue)
         if len({issue.id for issue in self._own_issues}) < len(self._own_issues):
             raise UsageError("two known issues have the same id")
@@ -123,14 +127,7 @@ class DescribedTarget(Target):
 
     def get_to_know(self, context: Context) -> ClusterHandle:
         """Surveys the broker, except for what the file states."""
-        deadlines, tiering = self.described.deadlines, self.described.tiering
-        given = Given(
-            background_s=deadlines.background,
-            prompt_s=deadlines.prompt,
-            round_s=deadlines.round,
-            segment_bytes=tiering.segment_bytes,
-        )
-        return survey(context, given)
+        return survey(context, self._given)
 
     def claimed_areas(self, capabilities: frozenset[Capability]) -> frozenset[str] | None:
         """Returns the file's claims. Without any, a broker like Kafka claims every area."""
@@ -172,7 +169,7 @@ class DescribedTarget(Target):
             setting_names=names,
             replication_factor=(described.cluster and described.cluster.replication_factor) or -1,
             seal_command=seal_command,
-            cold_read_proof=tiering.cold_read,
+            cold_read_proof=tiering.cold_read or ColdReadProof.LOCAL_START,
             evicts_by_wipe=tiering.evict is EvictionMethod.WIPE,
             wiped_paths=tiering.wipe,
         )

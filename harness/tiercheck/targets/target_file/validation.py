@@ -12,6 +12,7 @@ from tiercheck.errors import UsageError
 from tiercheck.kafka.cluster_handle import ColdReadProof
 from tiercheck.kafka.setting_names import TOPIC_SETTINGS
 from tiercheck.stores.kinds import BACKENDS, SERVED_BACKENDS
+from tiercheck.targets.survey.settings import LARGEST_SEGMENT_BYTES
 from tiercheck.targets.target_file import placeholders
 from tiercheck.targets.target_file.description import (
     Description,
@@ -23,8 +24,9 @@ from tiercheck.targets.target_file.description import (
     Tiering,
 )
 from tiercheck.targets.target_file.placeholders import check_names
+from tiercheck.tiering.sealing import SMALLEST_SEGMENT_BYTES
 
-SEGMENT_BYTES = range(4096, 1024 * 1024 + 1)  # one record must fill it
+SEGMENT_BYTES = range(SMALLEST_SEGMENT_BYTES, LARGEST_SEGMENT_BYTES + 1)
 TOPIC_KEY_NAMES = ("topic", "topic_id", "topic_uuid")
 
 _WAYS_TO_START = ("command", "container", "kafka", "cluster")
@@ -42,7 +44,9 @@ _MAX_NAME_CHARACTERS = 60
 _FILLED_AT_ONCE = re.compile(
     r"version|like|cluster\..*|store\..*|kafka\.(home|classpath.*)|.*\.image"
 )
-_NOT_FILLED = re.compile(r"name|plugin|claims.*|known_issue.*|setting_names.*|tiering\.wipe.*")
+_NOT_FILLED = re.compile(
+    r"name|plugin|(claims|has|lacks).*|known_issue.*|setting_names.*|tiering\.wipe.*"
+)
 
 
 def validate(described: Description) -> None:
@@ -158,11 +162,9 @@ def _check_tiering(tiering: Tiering, described: Description) -> None:
         raise UsageError(
             f"tiering.segment_bytes must be from {SEGMENT_BYTES[0]} to {SEGMENT_BYTES[-1]}"
         )
-    if (
-        tiering.cold_read is ColdReadProof.STORE_JOURNAL
-        and described.store_kind is not StoreKind.MINIO
-    ):
-        raise UsageError('tiering.cold_read = "store-journal" needs store.kind = "minio"')
+    watches_reads = tiering.cold_read in (ColdReadProof.STORE_JOURNAL, ColdReadProof.RESTART)
+    if watches_reads and described.store_kind is not StoreKind.MINIO:
+        raise UsageError(f'tiering.cold_read = "{tiering.cold_read}" needs store.kind = "minio"')
     wipes = tiering.evict is EvictionMethod.WIPE or tiering.cold_read is ColdReadProof.WIPE
     if wipes and (described.cluster or described.store_kind is StoreKind.NONE):
         raise UsageError("a wipe needs a broker that tiercheck starts, and a [store]")
