@@ -65,6 +65,10 @@ class Unsupported(Exception):
     """The target lacks the feature."""
 
 
+class DeclaredLack(Unsupported):
+    """The user has said that the target lacks the feature, so the run is complete without it."""
+
+
 class NotRun(Exception):
     """The harness lacks a control that the check needs."""
 

@@ -211,3 +211,13 @@ def test_a_must_with_deselected_checks_forbids_conforms():
     )
     assert conclusion(partial).endswith("Not shown to hold: 1 MUST only partly checked.")
     assert "conforms" not in conclusion(partial)
+
+
+@pytest.mark.parametrize(("declared", "code"), [((True, True), 0), ((True, False), 3)])
+def test_a_declared_lack_leaves_a_run_complete_but_not_conforming(declared, code):
+    checks = [check("unsupported", is_declared_lack=each) for each in declared]
+    lacking = combine(load_catalogue().find(OTHER_MUST), checks, "")
+    run = report({MUST: "pass"})
+    run = replace(run, results=(*run.results, lacking))
+    assert exit_code(run) == code
+    assert headline(run) != "Conforms"

@@ -24,7 +24,7 @@ from tiercheck.kafka.probe import Probe
 from tiercheck.kafka.quirks import remote_read_wait_ms
 from tiercheck.kafka.session import Session
 from tiercheck.kafka.transport import Route, TcpTransport
-from tiercheck.outcomes import NotApplicable, NotRun, Unsupported
+from tiercheck.outcomes import DeclaredLack, NotApplicable, NotRun, Unsupported
 from tiercheck.rpc.client import ControlEndpoint
 from tiercheck.rpc.interface import remote
 from tiercheck.stores.kinds import open_store
@@ -48,6 +48,8 @@ def lack_of(
         if capability in missing and release and Version(release) < Version(since):
             return NotApplicable(f"it needs {capability}, which came with Kafka {since}")
     if refused := [n for n in missing if isinstance(n, Capability) and n not in handle.withheld]:
+        if declared := [need for need in refused if need in handle.declared_lacks]:
+            return DeclaredLack(f"the broker lacks {declared[0]}: the target declares so")
         if why := handle.not_found.get(refused[0]):
             return Unsupported(f"the broker lacks {refused[0]}: {why}")
         return Unsupported(f"the broker does not accept {', '.join(refused)}")

@@ -40,6 +40,7 @@ class CheckResult(msgspec.Struct, frozen=True):
     evidence: tuple[str, ...] = ()  # files, relative to the run's folder
     notes: tuple[str, ...] = ()  # warnings, which change no verdict
     stage: str = ""  # of a certification
+    is_declared_lack: bool = False  # it is unsupported, as the user has said that it would be
 
 
 class LeftOutCheck(msgspec.Struct, frozen=True):

@@ -72,7 +72,10 @@ def leaves_run_incomplete(result: RequirementResult, *, allow_not_run: bool) -> 
         return False
     if result.verdict == Verdict.NOT_RUN:
         return not allow_not_run
-    return result.verdict == Verdict.UNSUPPORTED
+    # A feature that has gone missing unannounced, such as tiering turned off, must be noticed.
+    lacks = [check for check in result.checks if check.verdict == Verdict.UNSUPPORTED]
+    is_declared = bool(lacks) and all(check.is_declared_lack for check in lacks)
+    return result.verdict == Verdict.UNSUPPORTED and not is_declared
 
 
 def nothing_passed(report: Report) -> bool:

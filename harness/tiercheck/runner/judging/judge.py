@@ -216,7 +216,8 @@ def _of_ending(passed: CheckResult, ending: BaseException | None) -> CheckResult
     for kind, verdict in _VERDICTS.items():
         if isinstance(ending, kind):
             summary, _, detail = str(ending).partition("\n")
-            return replace(passed, verdict=verdict, summary=summary, detail=detail)
+            ended = replace(passed, verdict=verdict, summary=summary, detail=detail)
+            return replace(ended, is_declared_lack=isinstance(ending, outcomes.DeclaredLack))
     return replace(
         passed,
         verdict=Verdict.ERROR,
