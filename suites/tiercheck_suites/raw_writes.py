@@ -4,11 +4,9 @@ from tiercheck.api import (
     RETRIABLE_ERRORS,
     Batch,
     Cluster,
-    ErrorCode,
     Log,
     ProducerStamp,
     Record,
-    Unsupported,
 )
 
 
@@ -37,10 +35,7 @@ def produce(cluster: Cluster, log: Log, batch: Batch) -> tuple[int, int]:
 
 def new_producer(cluster: Cluster) -> ProducerStamp:
     """The stamp for the first batch of a new idempotent producer."""
-    final = (ErrorCode.NONE, ErrorCode.UNSUPPORTED_VERSION)
     answer = cluster.wait.poll(
-        "a producer gets its ID", cluster.probe.init_producer, lambda each: each.error in final
+        "a producer gets its ID", cluster.probe.init_producer, lambda each: not each.error
     )
-    if answer.error:
-        raise Unsupported("the broker has no idempotent producers")
     return answer.stamp

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tiercheck.api import (
     HOUR_MS,
     PLAIN,
+    Capability,
     Cluster,
     Codec,
     Control,
@@ -119,6 +120,7 @@ def test_a_batch_in_each_codec_is_read_back(cluster: Cluster, wait: Waits) -> No
 
 
 @requirement("LOG-20")
+@needs(Capability.IDEMPOTENCE)
 def test_a_resent_batch_is_written_once(cluster: Cluster, wait: Waits) -> None:
     log, stamp = cluster.plain_log(), new_producer(cluster)
 

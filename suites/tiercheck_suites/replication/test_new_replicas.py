@@ -173,7 +173,7 @@ def _expect_producer_known_after(
 
 @requirement("REPL-05")
 @three_nodes
-@needs(Capability.TIERING)
+@needs(Capability.TIERING, Capability.IDEMPOTENCE)
 def test_an_added_replica_knows_a_producer_whose_writes_are_remote(cluster: Cluster) -> None:
     log = cluster.tiered_log(on=[1])
 
@@ -217,7 +217,7 @@ def test_an_added_replica_knows_a_transaction_that_began_in_the_store(cluster: C
 
 @requirement("CMP-09")
 @three_nodes
-@needs(Capability.COMPACTION)
+@needs(Capability.COMPACTION, Capability.IDEMPOTENCE)
 def test_an_added_replica_knows_a_producer_whose_records_were_cleaned(cluster: Cluster) -> None:
     log = cluster.compacted_log(on=[1])
 
