@@ -2,6 +2,7 @@
 
 from tiercheck_suites.properties import (
     test_headline_promises,
+    test_plain_topics,
     test_promises_across_tiers,
     test_replicas,
 )
@@ -18,7 +19,8 @@ class _Collector:
 def openings(nodes=1):
     if nodes > 1:
         return _openings_of(test_replicas)
-    return headline_openings() + _openings_of(test_promises_across_tiers)
+    others = (test_promises_across_tiers, test_plain_topics)
+    return headline_openings() + [each for module in others for each in _openings_of(module)]
 
 
 def headline_openings():

@@ -18,6 +18,11 @@ def topic(settings=(), topic_id="first"):
     return Created(topic_id, dict(settings), segment_bytes=1000)
 
 
+def of_another_design(*events):
+    """The same history, from a broker that does not follow Kafka's design."""
+    return [replace(e, follows_kafka=False) if isinstance(e, Created) else e for e in events]
+
+
 def put(offset, key="k", age_ms=0, value=None):
     return Record(offset, NOW_MS - age_ms, key.encode(), value or b"value %d" % offset)
 

@@ -18,7 +18,7 @@ from tiercheck.outcomes import Violation
 
 ROOT = Path(__file__).parents[2]
 HISTORY = ROOT / "harness/tiercheck/history"
-CHECKERS = "".join(path.read_text() for path in HISTORY.glob("checkers/*.py"))
+CHECKERS = "".join(path.read_text() for path in HISTORY.glob("checkers/**/*.py"))
 KINDS = registered_kinds()
 ROWS = [row for kind in KINDS.values() for row in kind.breaks]
 MERGED = [(old, name) for name, kind in KINDS.items() for old in kind.formerly]
@@ -55,6 +55,15 @@ def test_no_module_of_the_model_names_a_requirement():
 def test_each_row_names_a_requirement_and_each_kinds_last_row_always_holds():
     assert {row[0] for row in ROWS} <= set(load_catalogue().requirements)
     assert [name for name, kind in KINDS.items() if kind.breaks and kind.breaks[-1][1:]] == []
+
+
+def test_a_kind_follows_only_from_kinds_that_a_history_shows():
+    assert all(KINDS[cause].breaks for kind in KINDS.values() for cause in kind.follows)
+
+
+def test_the_portable_checkers_know_nothing_of_kafkas_tiers():
+    knowing = re.compile(r"history\.(model|tiers|checkers\.kafka)|follows_kafka")
+    assert [p.name for p in HISTORY.glob("checkers/*.py") if knowing.search(p.read_text())] == []
 
 
 def test_each_condition_is_one_that_can_hold():

@@ -13,12 +13,15 @@ from history.support import (
     fetched_committed,
     judged,
     later,
+    of_another_design,
     put,
     sealed,
     topic,
     unanswered,
     wrote,
 )
+from tiercheck.catalogue.model import Scope
+from tiercheck.catalogue.requirements import load_catalogue
 from tiercheck.faults.rules import Action, Operation
 from tiercheck.history.events import (
     Altered,
@@ -31,6 +34,7 @@ from tiercheck.history.events import (
     Goal,
     Healed,
     Leftovers,
+    LeftUnanswered,
     LookedUp,
     RequestOutcome,
     Resent,
@@ -69,25 +73,79 @@ def stamped(horizon_ms):
 # name: (what is reported, the common beginning, the anomalous ending, the legal ending)
 CASES = {
     "a record is missing": (
-        "OFF-01 lost-write",
+        "LOG-02 lost-write",
         [topic(), wrote(A)],
         [wrote(B), wrote(C), fetched(0, A, C)],
         [unanswered(B), wrote(C), fetched(0, A, C)],
     ),
     "an unanswered write is seen and then missing": (
-        "OFF-01 lost-write",
+        "LOG-02 lost-write",
         [topic(), wrote(A), unanswered(B), wrote(C)],
         [fetched(0, A, B, C), fetched(0, A, C)],
         [fetched(0, A, B, C), fetched(0, A, B, C)],
     ),
     "log start passes a young record": (
-        "RET-02 lost-write",
+        "LOG-15 lost-write",
         [topic({"retention.ms": str(HOUR_MS)}), wrote(ANCIENT), wrote(B)],
         [Bounds(log_start=2)],
         [Bounds(log_start=1)],
     ),
+    "log start passes a young remote record": (
+        "RET-02 lost-write",
+        [topic({**TIERED, "retention.ms": str(HOUR_MS)}), wrote(ANCIENT), wrote(B)],
+        [Bounds(log_start=2)],
+        [Bounds(log_start=1)],
+    ),
+    "the cleaner moves log start": (
+        "OFF-03 log-start-moved-by-cleaner",
+        [topic(COMPACTED), wrote(OLD), wrote(NEW), sealed(2)],
+        [Fetched(0, error=OUT_OF_RANGE, log_start=1), Bounds(log_start=1), fetched(1, NEW)],
+        [Bounds(log_start=0), fetched(0, NEW)],
+    ),
+    "log start passes a key's latest value": (
+        "CMP-01 lost-write",
+        [topic(COMPACTED), wrote(A), wrote(B), sealed(2)],
+        [Bounds(log_start=1)],
+        [Bounds(log_start=0)],
+    ),
+    "a record gets another time": (
+        "LOG-04 changed-record",
+        [topic(), wrote(A)],
+        [fetched(0, A._replace(timestamp_ms=NOW_MS + 1))],
+        [fetched(0, A)],
+    ),
+    "a write skips an offset": (
+        "OFF-11 changed-offset",
+        [topic(), wrote(A)],
+        [wrote(C)],
+        [wrote(B)],
+    ),
+    "the cleaner waits for a further write": (
+        "CMP-18 not-compacted",
+        [topic(COMPACTED), wrote(OLD), wrote(NEW), sealed(2)],
+        [Awaited(Goal.IDLE_CLEANING, 0, reached=False)],
+        [Awaited(Goal.CLEANING, 0, reached=True)],
+    ),
+    "a request is not answered": (
+        "LOG-01 unanswered-request",
+        [topic(), wrote(A)],
+        [LeftUnanswered("unanswered-request", "an answer to DeleteRecords", "a hang-up")],
+        [unanswered(B)],
+    ),
+    "an aborted record is kept from read_uncommitted": (
+        "LOG-18 lost-write",
+        [topic(), wrote(A, transaction=0), Ended(0, commit=False), wrote(C)],
+        [fetched(0, C)],
+        [fetched_committed(0, C)],
+    ),
+    "a namesake goes on where the deleted topic ended": (
+        "LOG-21 data-from-deleted-topic",
+        [topic(), wrote(A), Deleted(), topic((), "second")],
+        [wrote(put(1, "x"))],
+        [wrote(put(0, "x"))],
+    ),
     "log start leaves too few bytes": (
-        "RET-03 lost-write",
+        "LOG-15 lost-write",
         [topic({"retention.bytes": "2500"}), sealed(0), sealed(1), sealed(2)],
         [Bounds(log_start=2)],
         [Bounds(log_start=1)],
@@ -105,25 +163,25 @@ CASES = {
         [Bounds(log_start=0)],
     ),
     "a reply repeats a record": (
-        "FETCH-03 duplicate",
+        "LOG-02 duplicate",
         [topic(), *THREE],
         [fetched(0, A, B, B, C)],
         [fetched(0, A, B), fetched(1, B, C)],
     ),
     "a resent batch is appended": (
-        "OFF-01 duplicate",
+        "LOG-20 duplicate",
         [topic(), wrote(A)],
         [Resent(0, error=0, offset=1)],
         [Resent(0, error=0, offset=0)],
     ),
     "a resent batch is out of order": (
         "CMP-09 lost-producer-state",
-        [topic(COMPACTED), wrote(A)],
+        [topic(COMPACTED), wrote(OLD), wrote(NEW), sealed(2)],
         [Resent(0, ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, -1)],
         [Resent(0, ErrorCode.DUPLICATE_SEQUENCE_NUMBER, -1)],
     ),
     "records change places": (
-        "FETCH-03 reordered",
+        "LOG-02 reordered",
         [topic(), *THREE],
         [fetched(0, A, C, B)],
         [fetched(2, C), fetched(0, A, B)],
@@ -135,7 +193,7 @@ CASES = {
         [fetched(0, NEW)],
     ),
     "an offset is used again": (
-        "OFF-04 changed-offset",
+        "LOG-02 changed-offset",
         [topic(), *THREE],
         [wrote(put(2, "d"))],
         [wrote(put(3, "d"))],
@@ -153,7 +211,7 @@ CASES = {
         [fetched(0, A), fetched_committed(0, through=1)],
     ),
     "an undecided record is delivered": (
-        "FETCH-08 read-above-last-stable-offset",
+        "LOG-19 read-above-last-stable-offset",
         [topic(), wrote(A, transaction=0), wrote(B)],
         [fetched_committed(0, A, B)],
         [Ended(0, commit=True, outcome=RequestOutcome.UNKNOWN), fetched_committed(0, A, B)],
@@ -231,13 +289,13 @@ CASES = {
         [LookedUp(-3, 0, NOW_MS)],
     ),
     "a lookup names a record that was cleaned away": (
-        "OFF-10 wrong-offset-answer",
+        "LOG-12 wrong-offset-answer",
         [topic(COMPACTED), wrote(A), wrote(put(1, "a")), wrote(put(2, "filler"), seals=True)],
         [Fetched(0, [put(1, "a")], [Span(1, 1)]), LookedUp(-3, 0, NOW_MS)],
         [LookedUp(-3, 0, NOW_MS)],
     ),
     "the log end falls short": (
-        "OFF-04 wrong-offset-answer",
+        "LOG-06 wrong-offset-answer",
         [topic(), wrote(A), unanswered(B)],
         [Bounds(log_end=0)],
         [Bounds(log_end=1), Bounds(log_end=2)],
@@ -309,7 +367,7 @@ CASES = {
         [Fetched(0, error=ErrorCode.NOT_LEADER_OR_FOLLOWER)],
     ),
     "a lookup ends in an error": (
-        "OFF-09 wrong-offset-answer",
+        "LOG-11 wrong-offset-answer",
         [topic()],
         [LookedUp(NOW_MS, -1, error=ErrorCode.INVALID_REQUEST)],
         [LookedUp(NOW_MS, -1)],
@@ -361,7 +419,7 @@ CASES = {
         [Fetched(0, [A], [Span(0, 0, leader_epoch=2)])],
     ),
     "a marker's offset becomes a hole": (
-        "OFF-01 changed-offset",
+        "OFF-11 changed-offset",
         [topic(), wrote(A, transaction=0), Ended(0, commit=True), wrote(C)],
         [fetched(0, A, C)],
         [Fetched(0, [A, C], [Span(0, 0), Span(1, 1, is_marker=True), Span(2, 2)])],
@@ -453,11 +511,32 @@ CASES = {
 }
 
 
+REQUIREMENTS = load_catalogue().requirements
+# Portable promises that a history shows to be broken only through Kafka's batches or cleaner.
+OF_KAFKAS_BATCHES = {
+    "a batch is split",
+    "a producer's last batch goes",
+    "a pass leaves a superseded record",
+    "a tombstone stays for ever",
+    "a remote fetch jumps to local data",
+}
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_the_anomaly_is_named_and_its_near_miss_is_not(name):
     expected, beginning, anomalous, legal = CASES[name]
     assert anomalies(*beginning, *anomalous) == [expected]
     assert anomalies(*beginning, *legal) == []
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_another_design_is_held_to_no_more_than_kafkas(name):
+    expected, beginning, anomalous, legal = CASES[name]
+    assert anomalies(*of_another_design(*beginning, *legal)) == []
+    found = anomalies(*of_another_design(*beginning, *anomalous))
+    requirement = expected.split()[0]
+    if name not in OF_KAFKAS_BATCHES and REQUIREMENTS[requirement].scope is Scope.PORTABLE:
+        assert [each.split()[0] for each in found] == [requirement]
 
 
 @pytest.mark.parametrize("disturbance", [FAILED_DELETES, RESTARTED], ids=["fault", "stop"])
@@ -485,18 +564,18 @@ def test_what_earlier_settings_allowed_stays_allowed():
 
 def test_a_refused_change_allows_nothing():
     refused = [topic(), Altered({"retention.ms": "1"}, ErrorCode.INVALID_CONFIG)]
-    assert anomalies(*refused, wrote(ANCIENT), Bounds(log_start=1)) == ["OFF-04 lost-write"]
+    assert anomalies(*refused, wrote(ANCIENT), Bounds(log_start=1)) == ["LOG-07 lost-write"]
 
 
 def test_every_violation_is_returned():
     found = anomalies(topic(), *THREE, fetched(0, A, C), Bounds(log_end=9))
-    assert found == ["OFF-01 lost-write", "OFF-04 wrong-offset-answer"]
+    assert found == ["LOG-02 lost-write", "LOG-06 wrong-offset-answer"]
 
 
 def test_a_read_is_a_cold_one_only_below_a_local_start_that_was_seen():
     evicted = Bounds(local_start=3, last_tiered=2, log_start=0)
-    assert judged(*SEALED, fetched(0, A)).witnesses == {}
-    assert judged(*SEALED, evicted, fetched(0, A)).witnesses == {Witness.COLD_READ: 1}
+    assert judged(*SEALED, fetched(0, A)).witnesses[Witness.COLD_READ] == 0
+    assert judged(*SEALED, evicted, fetched(0, A)).witnesses[Witness.COLD_READ] == 1
 
 
 @pytest.mark.parametrize(("next_upload", "requirement"), [("0", "CHAOS-07"), ("1", "LSO-07")])

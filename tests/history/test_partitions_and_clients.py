@@ -6,7 +6,17 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from history.support import COMPACTED, NOW_MS, TIERED, anomalies, fetched, put, topic, wrote
+from history.support import (
+    COMPACTED,
+    NOW_MS,
+    TIERED,
+    anomalies,
+    fetched,
+    of_another_design,
+    put,
+    topic,
+    wrote,
+)
 from tiercheck.faults.rules import Action, Operation
 from tiercheck.history.check import check
 from tiercheck.history.contents import Contents
@@ -51,38 +61,38 @@ WRITTEN = [
 def test_two_clients_on_two_partitions_are_judged_partition_by_partition():
     first = by(1, 0, fetched(0, A, B), 10, 12)
     assert anomalies(*WRITTEN, first, by(2, 1, fetched(0, X, Y), 11, 13)) == []
-    assert anomalies(*WRITTEN, first, by(2, 1, fetched(0, Y), 11, 13)) == ["OFF-01 lost-write"]
-    assert anomalies(*WRITTEN, by(2, 1, fetched(0, A, Y), 11, 13)) == ["OFF-01 changed-record"]
+    assert anomalies(*WRITTEN, first, by(2, 1, fetched(0, Y), 11, 13)) == ["LOG-02 lost-write"]
+    assert anomalies(*WRITTEN, by(2, 1, fetched(0, A, Y), 11, 13)) == ["LOG-03 changed-record"]
 
 
 def test_an_answer_owes_another_clients_write_only_if_it_began_after_that_ended():
     written = [*two_partitions(), by(1, 0, wrote(A), 1, 5)]
     assert anomalies(*written, by(2, 0, ENDS_AT[0], 4, 7)) == []
-    assert anomalies(*written, by(2, 0, ENDS_AT[0], 6, 7)) == ["OFF-04 wrong-offset-answer"]
+    assert anomalies(*written, by(2, 0, ENDS_AT[0], 6, 7)) == ["LOG-06 wrong-offset-answer"]
 
 
 def test_a_read_may_show_another_clients_write_only_once_that_has_begun():
     read = [*two_partitions(), by(2, 0, fetched(0, A), 2, 4)]
     assert anomalies(*read, by(1, 0, wrote(A), 3, 6)) == []
-    assert anomalies(*read, by(1, 0, wrote(A), 5, 6)) == ["OFF-01 changed-record"]
+    assert anomalies(*read, by(1, 0, wrote(A), 5, 6)) == ["LOG-03 changed-record"]
 
 
 def test_overlapping_writes_may_be_answered_in_any_order_but_share_no_offset():
     second_first = [*two_partitions(), by(2, 0, wrote(B), 2, 3)]
     assert anomalies(*second_first, by(1, 0, wrote(A), 1, 4)) == []
-    assert anomalies(*second_first, by(1, 0, wrote(Y), 1, 4)) == ["OFF-04 changed-offset"]
+    assert anomalies(*second_first, by(1, 0, wrote(Y), 1, 4)) == ["LOG-02 changed-offset"]
 
 
 def test_a_write_that_was_read_early_must_be_acknowledged_at_that_offset():
     read = [*two_partitions(), by(2, 0, fetched(0, A), 2, 4)]
     moved = by(1, 0, wrote(A._replace(offset=1)), 1, 6)
-    assert anomalies(*read, moved) == ["FETCH-04 changed-batch"]
+    assert anomalies(*read, moved) == ["LOG-02 changed-offset"]
 
 
 def test_a_change_of_settings_reaches_every_partition_and_is_judged_once():
     trimmed_by_age = by(2, 1, Bounds(log_start=1), 20, 20)
     assert anomalies(*WRITTEN, by(1, 0, Altered({"retention.ms": "1"}), 9, 9), trimmed_by_age) == []
-    assert anomalies(*WRITTEN, trimmed_by_age) == ["OFF-04 lost-write"]
+    assert anomalies(*WRITTEN, trimmed_by_age) == ["LOG-07 lost-write"]
     accepted = by(1, 0, Altered({"cleanup.policy": "compact"}))
     assert anomalies(*two_partitions(TIERED), accepted) == ["CFG-02 wrong-error"]
 
@@ -147,7 +157,8 @@ def sound_history(random):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_no_overlap_makes_a_correct_broker_look_wrong(seed):
-    assert anomalies(*sound_history(Random(seed))) == []
+    history = sound_history(Random(seed))
+    assert anomalies(*history) == anomalies(*of_another_design(*history)) == []
 
 
 def test_a_history_of_format_2_is_one_clients_on_one_partition():
@@ -156,4 +167,4 @@ def test_a_history_of_format_2_is_one_clients_on_one_partition():
         {"event": "bounds", "log_end": 1, "step": 1}
     ]}"""
     (violation,) = check(msgspec.json.decode(stored, type=History)).violations
-    assert (violation.requirement, violation.step) == ("OFF-04", 1)
+    assert (violation.requirement, violation.step) == ("LOG-06", 1)

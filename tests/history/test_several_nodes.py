@@ -61,7 +61,7 @@ CASES = {
         [Awaited(Goal.HIGH_WATERMARK, 2, reached=True)],
     ),
     "a timed-out write in place of an acknowledged one": (
-        "REPL-01 changed-record",
+        "REPL-01 changed-offset",
         [*TIMED_OUT, wrote(put(1, "c"))],
         [fetched(0, A, B)],
         [fetched(0, A, put(1, "c"))],

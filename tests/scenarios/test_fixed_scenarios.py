@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -64,7 +65,8 @@ def test_the_reference_passes(file, tmp_path):
 def test_a_mutant_fails(name, mutant, requirement, tmp_path):
     testbed = partial(open_testbed, mutant=mutant, patch_ran=str(tmp_path / "ran"))
     explorer = explorer_on(testbed, tmp_path)
-    explorer.play(FOLDER / f"{name}.json", may_stay_idle=list(Operation))
+    with suppress(Inconclusive):  # the judge puts a find of the check's own before that
+        explorer.play(FOLDER / f"{name}.json", may_stay_idle=list(Operation))
     assert explorer.finds[0].requirement == requirement
     assert read_scenario(explorer.finds[0].scenario_file) == read_scenario(FOLDER / f"{name}.json")
 

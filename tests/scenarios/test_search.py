@@ -2,26 +2,37 @@ import json
 import shlex
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tiercheck.errors import TargetUnavailable
 from tiercheck.history.witnesses import Witness
-from tiercheck.outcomes import Inconclusive
+from tiercheck.kafka.transport import NoReply, Unanswered
+from tiercheck.outcomes import Inconclusive, NotApplicable
 from tiercheck.scenarios import steps
 from tiercheck.scenarios.explorer import Explorer
 from tiercheck.scenarios.played import ScenarioRunner
 from tiercheck.scenarios.reduce import reduce
 from tiercheck.scenarios.search import Search, SearchBudget
-from tiercheck.scenarios.strategies import TIERED_TOPIC, AllowedSteps, Opening, scenarios
+from tiercheck.scenarios.strategies import (
+    COMPACTED_TOPIC,
+    TIERED_TOPIC,
+    AllowedSteps,
+    Opening,
+    scenarios,
+)
 from tiercheck_reference.targets.sim.simulation import HANDLE, simulated_testbed
 from tiercheck_reference.targets.sim.target import open_testbed
 
 TIERCHECK = str(Path(sys.executable).with_name("tiercheck"))
 MUTANT = "upload-ignores-open-transactions"
 HELD = Opening(TIERED_TOPIC, [steps.Transact(then="leave-open"), steps.Seal(), steps.Evict()])
+FETCH, DELETE_RECORDS = 1, 21  # API keys
 SHORT = AllowedSteps(min_steps=3, max_steps=6)
 
 
@@ -85,15 +96,75 @@ def test_a_search_goes_on_until_it_has_its_witnesses():
         assert search.run(scenarios(cold, SHORT), seed).witnesses[Witness.COLD_READ] >= 2
 
 
-def test_histories_without_their_witness_are_no_pass(tmp_path):
+def explorer_on(testbed, folder, facts, **runner):
     def witness(fact, holds):
+        facts.append(fact)
         if not holds:
             raise Inconclusive(fact)
 
-    runner = ScenarioRunner(simulated_testbed)
-    explorer = Explorer(
-        HANDLE, runner, witness, "1", tmp_path / "p", is_simulated=False, is_long=False
-    )
+    runner = ScenarioRunner(testbed, **runner)
+    return Explorer(HANDLE, runner, witness, "1", folder / "p", is_simulated=False, is_long=True)
+
+
+def hanging_up_on(api_key):
+    """A testbed whose broker closes the connection on each request of one API."""
+
+    @contextmanager
+    def testbed(seed):
+        with simulated_testbed(seed) as sound:
+
+            def send(node, frame):
+                if int.from_bytes(frame[:2]) != api_key:
+                    return sound.transport.send(node, frame)
+                no_reply = NoReply("it hung up")
+                no_reply.how = Unanswered.HANG_UP
+                raise no_reply
+
+            yield replace(sound, transport=SimpleNamespace(send=send, close=sound.transport.close))
+
+    return testbed
+
+
+def test_a_search_steers_round_a_hang_up_and_ends_with_a_verdict_of_its_own(tmp_path):
+    explorer = explorer_on(hanging_up_on(DELETE_RECORDS), tmp_path, facts := [])
+    explorer.explore(Opening({}, [steps.Write()], favours=[steps.Trim]), Witness.RECORDS_READ)
+    (find,) = explorer.finds
+    assert (find.requirement, find.violations[0].fields["api"]) == ("LOG-01", "DeleteRecords")
+    assert "later ones went without trim, as it leads to a breach of LOG-01" in facts
+
+
+def test_a_search_that_cannot_get_round_a_breach_names_it(tmp_path):
+    explorer = explorer_on(hanging_up_on(FETCH), tmp_path, [])
+    with pytest.raises(Inconclusive, match="blocked by a breach of LOG-01"):
+        explorer.explore(Opening({}, [steps.Write()]), Witness.RECORDS_READ)
+
+
+def test_a_breach_within_the_propertys_own_promise_is_no_pass(mutated_testbed, tmp_path):
+    explorer = explorer_on(mutated_testbed, tmp_path, [])
+    with pytest.raises(Inconclusive, match="blocked by a breach of LSO-02"):
+        explorer.explore(replace(HELD, includes=["LSO"]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "work", "witness"),
+    [
+        (TIERED_TOPIC, [steps.Seal(), steps.Evict()], Witness.COLD_READ),
+        (COMPACTED_TOPIC, [steps.Clean()], Witness.REMOVED_RECORD),
+        ({}, [steps.Transact(then="abort")], Witness.ABORTED_RECORD_HIDDEN),
+    ],
+    ids=["tiered", "compacted", "plain"],
+)
+def test_a_broker_that_claims_no_design_can_pass(settings, work, witness, tmp_path):
+    explorer = explorer_on(simulated_testbed, tmp_path, [], design_areas=frozenset())
+    explorer.explore(Opening(settings, [steps.Write(), *work], [steps.Transact]), witness)
+    assert explorer.finds == []
+    with pytest.raises(NotApplicable, match="Kafka's segments and tiers"):
+        explorer.explore(HELD, Witness.UPLOAD_BEHIND_TRANSACTION)
+
+
+def test_histories_without_their_witness_are_no_pass(tmp_path):
+    explorer = explorer_on(simulated_testbed, tmp_path, [])
+    explorer.is_long = False
     with pytest.raises(Inconclusive, match="enough sightings of uploads"):
         explorer.explore(
             Opening({"cleanup.policy": "compact"}, []), Witness.UPLOAD_BEHIND_TRANSACTION
@@ -101,17 +172,17 @@ def test_histories_without_their_witness_are_no_pass(tmp_path):
 
 
 def test_a_failure_is_saved_and_replays_on_its_mutant_alone(tmp_path):
-    # These properties do not look for this defect, but every checker judges their histories.
-    run = [TIERCHECK, "run", "--target", "sim", "--only", "FETCH-01", "--seed", "1", "--out", "run"]
+    # This property does not look for this defect, but every checker judges its histories.
+    run = [TIERCHECK, "run", "--target", "sim", "--only", "OFF-01", "--seed", "1", "--out", "run"]
     assert (
         subprocess.run([*run, "--mutant", MUTANT], cwd=tmp_path, capture_output=True).returncode
         == 1
     )
     results = json.loads((tmp_path / "run/report.json").read_text())["results"]
     verdicts = {result["requirement"]: result["verdict"] for result in results}
-    assert verdicts == {"LSO-02": "fail", "FETCH-01": "inconclusive"}
+    assert verdicts == {"LSO-02": "fail", "OFF-01": "pass"}
 
-    _, *replay = shlex.split(results[0]["repeat"])
+    _, *replay = shlex.split(next(each["repeat"] for each in results if each["verdict"] == "fail"))
     broken = subprocess.run([TIERCHECK, *replay], cwd=tmp_path, capture_output=True, text=True)
     assert broken.returncode == 1
     assert "LSO-02 upload-above-last-stable-offset" in broken.stdout

@@ -91,8 +91,8 @@ def broken_recovery(monkeypatch):
     [
         ({"remote.storage.enable": "true"}, steps.Kill(), "CHAOS-05"),
         (COMPACTED_TOPIC, steps.Kill((3,)), "CHAOS-06"),
-        (COMPACTED_TOPIC, steps.Restart(), "OFF-01"),
-        (FLUSHED, steps.PowerLoss(), "OFF-01"),
+        (COMPACTED_TOPIC, steps.Restart(), "LOG-23"),
+        (FLUSHED, steps.PowerLoss(), "LOG-23"),
     ],
 )
 def test_a_broker_that_cannot_recover_breaks_a_promise(settings, stop, requirement):

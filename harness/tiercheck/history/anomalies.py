@@ -17,6 +17,8 @@ class AnomalyKind(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     means: str
     formerly: tuple[str, ...] = ()  # names under which known issues and reports may hold it
     breaks: tuple[tuple[str, ...], ...] = ()  # rows of a requirement and its conditions
+    follows: tuple[str, ...] = ()  # kinds that explain it, where the same answer shows them
+    blocks: bool = False  # the rest of its history cannot show that other promises hold
 
 
 class Anomaly(NamedTuple):
@@ -28,6 +30,7 @@ class Anomaly(NamedTuple):
     fields: dict[str, FieldValue]  # these reach the report
     tags: tuple[str, ...]  # these are further conditions for the attribution
     missed: Written | None  # the record that was owed, if it is about one
+    lost: tuple[int, ...] = ()  # the offsets of the records that it shows to be gone for good
 
 
 Anomalies = Iterator[Anomaly]

@@ -11,6 +11,7 @@ from tiercheck.history.policy import Limits, stated_limits
 
 # What a row may ask of the log. Without "-now", a setting counts if it was ever in force.
 LOG_CONDITIONS: dict[str, Callable[[LogModel], object]] = {
+    "kafka-design": lambda log: log.follows_kafka,
     "tiered": lambda log: log.allowed.tiers,
     "tiered-now": lambda log: log.policy.tiers,
     "began-tiered": lambda log: log.tiers.began_tiered,
@@ -23,6 +24,7 @@ LOG_CONDITIONS: dict[str, Callable[[LogModel], object]] = {
     "age-limit": lambda log: log.allowed.total.age_ms < inf,
     "age-limit-now": lambda log: log.policy.total.age_ms < inf,
     "stated-limit": lambda log: stated_limits(log.settings)[0] != Limits(),
+    "cleanup": lambda log: log.allowed.compacts or log.greatest_log_start() >= log.ledger.least_end,
     "transactions": lambda log: log.ledger.transactions,
     "open-transaction": lambda log: log.ledger.first_open_offset < inf,
     "stopped": lambda log: log.chaos.stops,

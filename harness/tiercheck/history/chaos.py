@@ -17,6 +17,7 @@ class Chaos:
         self.fired: set[Operation] = set()  # of the faults in force, those that the broker has met
         self.past_faults = faults  # in force at any time in this log's life
         self.stops: list[Stop] = []
+        self.may_be_loading = False  # it stopped, and has not shown its remote log since
         self.is_replicated = created.nodes > 1
         self.leader = created.leader
         self.leader_changes = 0
@@ -36,6 +37,11 @@ class Chaos:
                 self.faults, self.fired = frozenset(), set()
             case events.Stopped():
                 self.stops.append(event.how)
+                self.may_be_loading = True
+            case events.Bounds():
+                self.may_be_loading &= event.last_tiered in (None, -1)
+            case events.ProvedRemote():
+                self.may_be_loading = False
             case events.NodeLeft():
                 # Whichever node it is, the segment metadata may pass through it.
                 self.stops.append(Stop.RESTART)
@@ -47,6 +53,7 @@ class Chaos:
                 if self.changes_leader(event):
                     self.leader = event.leader
                     self.leader_changes += 1
+                    self.may_be_loading = True
                     self.stops.append(Stop.RESTART)
 
     def changes_leader(self, event: events.Event) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from tiercheck.history import events
@@ -11,17 +12,25 @@ from tiercheck.history.checkers import (
     bounds,
     compaction,
     deletion,
-    headers,
     lookups,
     losses,
     progress,
     records,
     refusals,
     replies,
+)
+from tiercheck.history.checkers.kafka import (
+    circumstances,
+    cleaner_passes,
+    headers,
+    leftovers,
+    settings,
     tiering,
 )
 from tiercheck.history.events import Event, History
+from tiercheck.history.first_causes import FirstCauses
 from tiercheck.history.model import LogModel
+from tiercheck.history.portable_log import PortableLog
 from tiercheck.history.witnesses import Witness, WitnessCount
 from tiercheck.outcomes import FieldValue, Violation
 
@@ -32,7 +41,7 @@ Signature = Callable[[Anomaly, Event, LogModel], dict[str, FieldValue]]
 class Judgement(NamedTuple):
     """What a history shows."""
 
-    violations: list[Violation]  # every one, in the order of the history
+    violations: list[Violation]  # each first cause, in the order of the history
     witnesses: Counter[Witness]
 
 
@@ -40,61 +49,84 @@ class _Partition:
     """One log from its creation on, with everything that watches it."""
 
     def __init__(
-        self, created: events.Created, namesake: "_Partition | None", seen: Counter[Witness]
+        self,
+        created: events.Created,
+        namesake: "_Partition | None",
+        violations: list[Violation | None],
+        seen: Counter[Witness],
     ) -> None:
         self.log: LogModel = LogModel(created, namesake.log if namesake else None)
         self.deletion: deletion.Deletion = namesake.deletion if namesake else deletion.Deletion()
+        self.leftovers: leftovers.DeletedTiers = (
+            namesake.leftovers if namesake else leftovers.DeletedTiers()
+        )
         self.witnesses = WitnessCount(seen)
-        self.checkers: tuple[Callable[[Event, LogModel], Anomalies], ...] = (
+        self.first_causes = FirstCauses(violations)
+        self._portable: tuple[Callable[[Event, PortableLog], Anomalies], ...] = (
             records.see,
-            losses.see,
+            losses.Losses().see,
             records.see_isolation,
-            compaction.Compaction().see,
+            compaction.Resurrections().see,
             replies.see,
-            headers.Headers().see,
             bounds.LogBounds().see,
             lookups.Lookups().see,
-            tiering.TierOffsets().see,
             progress.see,
             refusals.see,
             self.deletion.see,
         )
+        self._of_kafka: tuple[Callable[[Event, LogModel], Anomalies], ...] = (
+            cleaner_passes.CleanerPasses().see,
+            headers.Headers().see,
+            tiering.TierOffsets().see,
+            tiering.see_local_reads,
+            settings.see,
+            self.leftovers.see,
+        )
+
+    def anomalies_in(self, event: Event) -> list[Anomaly]:
+        log = self.log
+        found = [anomaly for see in self._portable for anomaly in see(event, log)]
+        if not log.follows_kafka:
+            return found
+        found = [each for one in found for each in self._in_kafkas_terms(one, event)]
+        return found + [anomaly for see in self._of_kafka for anomaly in see(event, log)]
+
+    def _in_kafkas_terms(self, found: Anomaly, event: Event) -> Anomalies:
+        if isinstance(event, events.Leftovers):
+            return self.leftovers.explain(found, event)
+        return iter([circumstances.explain(found, event, self.log)])
 
 
 def check(history: History, signature: Signature = lambda *_: {}) -> Judgement:
-    """Finds every anomaly in a history, and attributes each to a requirement."""
-    judgement = Judgement([], Counter())
+    """Finds every anomaly in a history, and attributes each first cause to a requirement."""
+    violations: list[Violation | None] = []
+    witnesses: Counter[Witness] = Counter()
     partitions: dict[tuple[str, int], _Partition] = {}
     unbegun = _changes_that_may_overlap(history)
     for event in history.events:
         key = (event.topic, event.partition)
         if isinstance(event, events.Created):
-            partitions[key] = _Partition(event, partitions.get(key), judgement.witnesses)
+            partitions[key] = _Partition(event, partitions.get(key), violations, witnesses)
         while unbegun and unbegun[0].start_ms <= event.end_ms:
             if (request := unbegun.popleft()) is not event:
                 for each in _touched_by(request, partitions):
                     each.log.begin(request)
         for each in _touched_by(event, partitions):
-            log = each.log
-            log.prepare(event)
-            found = [anomaly for see in each.checkers for anomaly in see(event, log)]
+            each.log.prepare(event)
+            found = each.anomalies_in(event)
             # What bears on several partitions is reported once, for the one that it names.
-            for anomaly in found if each is partitions.get(key) else ():
-                fields = anomaly.fields | signature(anomaly, event, log)
-                requirement = broken_requirement(anomaly, log)
-                judgement.violations.append(
-                    Violation(
-                        anomaly.kind,
-                        anomaly.expected,
-                        anomaly.observed,
-                        fields,
-                        requirement,
-                        event.step,
-                    )
-                )
-            each.witnesses.see(event, log)
-            log.apply(event)
-    return judgement
+            if each is partitions.get(key):
+                violation_of = partial(_violation, event, each.log, signature)
+                each.first_causes.sift(event, found, violation_of)
+            each.witnesses.see(event, each.log)
+            each.log.apply(event)
+    return Judgement([each for each in violations if each is not None], witnesses)
+
+
+def _violation(event: Event, log: LogModel, signature: Signature, found: Anomaly) -> Violation:
+    fields = found.fields | signature(found, event, log)
+    requirement = broken_requirement(found, log)
+    return Violation(found.kind, found.expected, found.observed, fields, requirement, event.step)
 
 
 def _touched_by(

@@ -31,6 +31,7 @@ class Floor(NamedTuple):
     log_start: int
     last_stable_offset: float
     log_end: int
+    stated_log_end: int = 0  # the highest that this leader has given since it started
 
 
 class Contents:
@@ -40,13 +41,15 @@ class Contents:
         self.settings = dict(created.settings)
         self.policy = self.allowed = Policy.of(self.settings)
         self.was_always_compacted = self.policy.compacts
-        self.ledger = WriteHistory()
+        self.ledger = WriteHistory(is_dense=created.follows_kafka)
         self.now_ms = created.end_ms
         self.log_start = 0  # the latest that the broker has admitted
         self.highest_log_start = 0
         self.trimmed_to = 0
         self.floor = Floor(0, 0, 0)  # what was certain when the event at hand began
         self.past: list[tuple[Event, Floor]] = []  # each event, and the floor just before it
+        self._stated_log_end = 0
+        self._segment_bytes = created.segment_bytes
         self._expirable: dict[str, int] = {}  # how many records each kind of limit has freed
 
     def begin(self, request: Change) -> None:
@@ -82,21 +85,40 @@ class Contents:
             case events.Fetched(log_start=int(start)) | events.Bounds(log_start=int(start)):
                 self.log_start = start
             case events.Trimmed(error=0):
-                self.trimmed_to = max(self.trimmed_to, event.offset)
-                self.log_start = max(self.log_start, event.offset)
+                offset = min(event.offset, self.greatest_end_at(event))
+                self.trimmed_to = max(self.trimmed_to, offset)
+                self.log_start = max(self.log_start, offset)
+            case events.Stopped() | events.Placed():
+                self._stated_log_end = 0
             case events.Altered(error=0):
                 self.settings |= event.settings
                 self.policy = Policy.of(self.settings)
                 self.allowed = self.allowed.widened(self.policy)
                 self.was_always_compacted &= self.policy.compacts
+        if isinstance(event, events.Fetched | events.Bounds) and event.log_end is not None:
+            self._stated_log_end = max(self._stated_log_end, event.log_end)
         self.highest_log_start = max(self.highest_log_start, self.log_start)
+
+    def greatest_end_at(self, trim: events.Trimmed) -> int:
+        """The highest that the log end can have been when the broker took this request."""
+        if trim.log_end is None or self.ledger.is_dense:
+            return self.ledger.greatest_end
+        return max(trim.log_end, self.ledger.least_end)
 
     def greatest_log_start(self) -> int:
         """The highest that trimming and retention can have moved log start to by now.
 
         One that the broker has stated counts too: it was judged then, and a loss is reported once.
         """
-        return max(self.highest_log_start, self._end_of_expirable("total", self._total_limits()))
+        start = max(self.highest_log_start, self._end_of_expirable("total", self._total_limits()))
+        return self.end_of_gap_at(start)
+
+    def end_of_gap_at(self, offset: int) -> int:
+        """The highest offset that stands for the same place, as no record can lie in between."""
+        ledger = self.ledger
+        if ledger.is_dense:
+            return offset
+        return next((entry.offset for entry in ledger.starting_at(offset)), ledger.greatest_end)
 
     def first_hidden_offset(self) -> float:
         """Where the first open transaction begins. One with no record left may be forgotten."""
@@ -139,10 +161,16 @@ class Contents:
 
     def _certain_now(self) -> Floor:
         end = self.ledger.least_end
-        return Floor(self.log_start, min(end, self.ledger.first_unsettled_offset), end)
+        return Floor(
+            self.log_start, min(end, self.ledger.first_unsettled_offset), end, self._stated_log_end
+        )
 
     def _total_limits(self) -> Limits:
-        return self.allowed.total
+        # A broker removes whole segments or batches, so the size may settle below its limit.
+        total, unit_bytes = self.allowed.total, self._segment_bytes
+        if not self.ledger.is_dense:
+            unit_bytes = max(unit_bytes, self.ledger.largest_batch_bytes)
+        return Limits(total.age_ms, total.size_bytes - unit_bytes)
 
     def _first_uncleanable_offset(self) -> float:
         return inf

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from tiercheck.faults.rules import Action, Operation
+from tiercheck.outcomes import FieldValue
 from tiercheck.wire.codes import Isolation
 from tiercheck.wire.records import Record
 
@@ -36,12 +37,15 @@ class Goal(StrEnum):
     EVICTION = "local start reaches"
     EXPIRY = "log start reaches"
     CLEANING = "the cleaner passes offset"
+    IDLE_CLEANING = "with nothing more written, the cleaner passes offset"
     OBJECT_EXPIRY = "no stored segment starts below offset"
     SINGLE_COPY = "the store holds no segment twice"
     DELETION = "DeleteTopics is answered"
     METADATA = "the broker applies a change of topics or settings"
     IN_SYNC = "every replica is in sync"
     HIGH_WATERMARK = "the leader's high watermark reaches"
+    STABILITY = "the last stable offset reaches"
+    COLD_READ = "a read is proved to come from the store at offset"  # no broker owes this
 
 
 class _Event(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="event", gc=False):
@@ -62,6 +66,9 @@ class Created(_Event, frozen=True):
     may_compact_tiered: bool = False  # the broker accepts compaction on a tiered topic
     nodes: int = 1
     leader: int = 1
+    # The broker claims Kafka's design and shows it: dense offsets, batches that stay as they were
+    # written, and segments that roll, are uploaded, cleaned and expired as Kafka's are.
+    follows_kafka: bool = True
 
 
 class Altered(_Event, frozen=True):
@@ -87,7 +94,7 @@ class Wrote(_Event, frozen=True):
     crc: int | None = None
     transaction: int | None = None
     idempotent: bool = False  # and not transactional
-    seals: bool = False  # a filler, which has a segment to itself
+    seals: bool = False  # a filler, which in Kafka's design has a segment to itself
 
 
 class Resent(_Event, frozen=True):
@@ -99,12 +106,12 @@ class Resent(_Event, frozen=True):
 
 
 class Ended(_Event, frozen=True):
-    """A transaction's end. It is UNKNOWN from the first request on, and OK once marked."""
+    """A transaction's end. It is UNKNOWN from the first request on, and OK once it shows."""
 
     transaction: int
     commit: bool
     outcome: RequestOutcome = RequestOutcome.OK
-    marker_offset: int | None = None
+    marker_offset: int | None = None  # known only in Kafka's design
 
 
 class Trimmed(_Event, frozen=True):
@@ -113,6 +120,7 @@ class Trimmed(_Event, frozen=True):
     offset: int
     error: int = 0
     low_watermark: int = -1
+    log_end: int | None = None  # as a later ListOffsets gave it, where offsets need not be dense
 
 
 class Span(NamedTuple):
@@ -171,6 +179,12 @@ class Bounds(_Event, frozen=True):
     log_end: int | None = None
 
 
+class ProvedRemote(_Event, frozen=True):
+    """The target's own proof has shown that a read of this offset is served from the store."""
+
+    offset: int
+
+
 class Faulted(_Event, frozen=True):
     """A fault now applies to the store calls of a topic."""
 
@@ -200,6 +214,15 @@ class StayedDown(_Event, frozen=True):
 
     how: Stop
     cause: str
+
+
+class LeftUnanswered(_Event, frozen=True):
+    """A live broker gave no usable answer to a valid request, and no fault explains that."""
+
+    kind: str  # of the anomaly
+    expected: str
+    observed: str
+    fields: dict[str, FieldValue] = {}
 
 
 class NodeLeft(_Event, frozen=True):
@@ -243,11 +266,13 @@ class Leftovers(_Event, frozen=True):
     topic_id: str
     objects: int
     objects_by_segment_id: dict[str, int] = {}  # an object's name may fit no segment
+    had_objects: bool = True  # some were seen in the store before the topic was deleted
 
 
 # What an event bears on: its own partition, all partitions of its topic, or all of the cluster.
 RecordEvent = Wrote | Resent | Ended | Trimmed | Fetched | LookedUp
-PartitionEvent = RecordEvent | Created | Bounds | Placed | Awaited | Leftovers | StayedDown
+StateEvent = Created | Bounds | ProvedRemote | Placed | Awaited | Leftovers | StayedDown
+PartitionEvent = RecordEvent | StateEvent | LeftUnanswered
 TopicEvent = Altered | Untiered | Deleted | Faulted | FaultFired | Healed
 ClusterEvent = Stopped | NodeLeft | NodeReturned
 Event = PartitionEvent | TopicEvent | ClusterEvent

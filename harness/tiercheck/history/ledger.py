@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 from operator import attrgetter
+from sys import maxsize
 
 from tiercheck.history.events import Ended, RequestOutcome, Span, Wrote
 from tiercheck.wire.records import Record
@@ -21,6 +22,7 @@ Content = tuple[object, ...]  # a record without its offset; each write has a di
 class Transaction:
     """One transaction, as far as it touches this log."""
 
+    may_begin_at: int = 0  # a broker may spend offsets on it before its first record
     first_offset: int | None = None
     last_offset: int = -1
     commit: bool | None = None  # None until its end is asked for
@@ -55,14 +57,17 @@ _OFFSET = attrgetter("offset")
 class WriteHistory:
     """Every write to one log, by offset, key and time."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_dense: bool = False) -> None:
+        """A log `is_dense` if only records and one marker for each transaction take offsets."""
+        self.is_dense = is_dense
         self.written: list[Written] = []
         self.by_offset: dict[int, Written] = {}
         self.spans: dict[int, Span] = {}  # of acknowledged batches, by first offset
         self.transactions: defaultdict[int, Transaction] = defaultdict(Transaction)
         self.total_bytes = 0
         self.least_end = 0
-        self.greatest_end = 0  # also counts markers, and writes that got no answer
+        self.dense_end = 0  # also counts markers, and writes that got no answer
+        self.largest_batch_bytes = 0
         self._by_key: defaultdict[bytes | None, list[Written]] = defaultdict(list)
         self._unplaced: dict[Content, Written] = {}
         self._unsettled: dict[int, Transaction] = {}
@@ -108,9 +113,12 @@ class WriteHistory:
     def place_sighted(self, records: list[Record]) -> None:
         """A write that got no answer has happened once it is read."""
         for record in records if self._unplaced else ():
-            if record.offset not in self.by_offset and (
-                entry := self._unplaced.pop(record[1:], None)
-            ):
+            entry = self._unplaced.get(record[1:])
+            if entry is None or record.offset in self.by_offset:
+                continue
+            # One that is still in flight can be only where its answer will put it.
+            if entry.write.outcome is not RequestOutcome.OK or entry.offset == record.offset:
+                del self._unplaced[record[1:]]
                 entry.offset, entry.record = record.offset, record
                 self._place(entry)
 
@@ -121,6 +129,10 @@ class WriteHistory:
     def index_of(self, offset: int) -> int:
         """How many known records lie below `offset`."""
         return bisect_left(self.written, offset, key=_OFFSET)
+
+    def starting_at(self, offset: int) -> Iterator[Written]:
+        """The records from this offset on, in order."""
+        return map(self.written.__getitem__, range(self.index_of(offset), len(self.written)))
 
     def since(self, timestamp_ms: int, start: int) -> Iterator[Written]:
         """The records dated `timestamp_ms` or later, in order and from offset `start` on."""
@@ -139,6 +151,11 @@ class WriteHistory:
     def last_of_key(self, entry: Written) -> Written:
         """The last record of the same key, whether or not it is committed."""
         return self._by_key[entry.record.key][-1]
+
+    @property
+    def greatest_end(self) -> int:
+        """The log end cannot be above this. Only dense offsets put a bound on it."""
+        return self.dense_end if self.is_dense else maxsize
 
     @property
     def committed_end(self) -> int:
@@ -165,7 +182,7 @@ class WriteHistory:
         # Built on demand: only a history with an anomaly needs it.
         if len(self._by_content) < len(self.written):
             self._by_content = {entry.record[1:]: entry for entry in self.written}
-        return self._by_content.get(record[1:])
+        return self._by_content.get(record[1:]) or self._unplaced.get(record[1:])
 
     @property
     def first_open_offset(self) -> float:
@@ -180,7 +197,14 @@ class WriteHistory:
     @property
     def first_unsettled_offset(self) -> float:
         """Where the first transaction that may still be open begins, or infinity."""
-        return self._first_offset(list(self._unsettled.values()))
+        if self.is_dense:
+            return self._first_offset(list(self._unsettled.values()))
+        return min((each.may_begin_at for each in self._unsettled.values()), default=inf)
+
+    def stable_end_without(self, transaction: int) -> int:
+        """The last stable offset must reach this once that transaction has ended."""
+        others = (t.may_begin_at for number, t in self._unsettled.items() if number != transaction)
+        return min(others, default=self.least_end)
 
     @staticmethod
     def _first_offset(transactions: list[Transaction]) -> float:
@@ -190,15 +214,16 @@ class WriteHistory:
     def _count(self, write: Wrote) -> list[Written]:
         transaction = self._transaction(write.transaction)
         self.total_bytes += write.size_bytes
-        self.greatest_end += len(write.records)
+        self.dense_end += len(write.records)
+        self.largest_batch_bytes = max(self.largest_batch_bytes, write.size_bytes)
         return [Written(r.offset, r, write, transaction, self.total_bytes) for r in write.records]
 
     def _transaction(self, number: int | None) -> Transaction | None:
         if number is None:
             return None
         if number not in self.transactions:
-            self._unsettled[number] = self.transactions[number]
-            self.greatest_end += _MARKERS_PER_TRANSACTION
+            self._unsettled[number] = self.transactions[number] = Transaction(self.least_end)
+            self.dense_end += _MARKERS_PER_TRANSACTION
             self.total_bytes += _MARKERS_PER_TRANSACTION * MARKER_BYTES
         return self.transactions[number]
 

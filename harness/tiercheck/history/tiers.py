@@ -25,18 +25,16 @@ class Tiers:
     def __init__(self, created: events.Created, contents: Contents, chaos: Chaos) -> None:
         self._contents, self._chaos = contents, chaos
         self._policy = policy = contents.policy  # as it was before the event at hand
-        self.segment_bytes = created.segment_bytes
+        self.segment_bytes = created.segment_bytes if created.follows_kafka else 0
         self.began_tiered = policy.tiers
         self.rewrites_remote_segments = policy.tiers and policy.compacts  # or ever did
         self.was_copy_disabled = policy.tiers and not policy.uploads
-        self.read_cold: set[int] = set()  # the offsets of records that came from the store
         self.local_starts = {0}  # every value seen
         self.known_local_start = 0
         self.ends: list[EndOfTiering] = []
         self.untiered_below = 0  # uploads that an end of tiering has undone lie below this
         self.start_when_resumed = 0  # the greatest log start when tiering was last turned on again
         self.fillers: list[int] = []
-        self.may_be_loading = False  # it stopped, and has not shown its remote log since
         self._sealed_below = 0
         self._unsealed_from: dict[int, int] = {}  # just after each write, by its first offset
         self._bytes_since_filler = 0
@@ -48,21 +46,15 @@ class Tiers:
                 self._wrote(event)
             case events.Ended():
                 self._appended(MARKER_BYTES)
-            case events.Fetched() if self.rewrites_remote_segments:
-                self.read_cold.update(r.offset for r in event.records if self.is_remote(r.offset))
-            case events.Bounds():
-                self.may_be_loading &= event.last_tiered in (None, -1)
-                if event.local_start is not None:
-                    self.known_local_start = event.local_start
-                    self.local_starts.add(event.local_start)
+            case events.Bounds(local_start=int(local_start)):
+                self.known_local_start = local_start
+                self.local_starts.add(local_start)
             case events.Altered(error=0):
                 self._altered()
             case events.Untiered():
                 self.ends[-1].segment_ids = frozenset(event.segment_ids)
-            case events.Stopped():
-                self.may_be_loading = True
             case events.Placed() if self._chaos.changes_leader(event):
-                self.may_be_loading, self.known_local_start = True, 0  # each replica evicts alone
+                self.known_local_start = 0  # each replica evicts alone
 
     def disturb_cleanups(self) -> None:
         """Notes that the deletes after each end of tiering so far may have been cut off."""
@@ -107,7 +99,7 @@ class Tiers:
         self.was_copy_disabled |= self._policy.tiers and not self._policy.uploads
         if before.tiers and not self._policy.tiers:
             is_faulty = self._chaos.is_faulty(Operation.DELETE, Operation.COPY)
-            self.ends.append(EndOfTiering(self.may_be_loading or is_faulty))
+            self.ends.append(EndOfTiering(self._chaos.may_be_loading or is_faulty))
             self.untiered_below = self.may_be_sealed_below
 
     def _wrote(self, write: events.Wrote) -> None:

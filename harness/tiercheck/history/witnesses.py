@@ -1,5 +1,6 @@
 """Signs that a history reached the behaviour in question. Without them a pass would be empty."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
@@ -16,6 +17,8 @@ from tiercheck.wire.codes import Isolation, OffsetQuery
 class Witness(StrEnum):
     """Something that a history shows to have happened."""
 
+    RECORDS_READ = "reads of written records"
+    ABORTED_RECORD_HIDDEN = "read_committed reads past an aborted record"
     COLD_READ = "cold reads"
     REMOVED_RECORD = "reads past removed records"
     REWRITTEN_COLD_READ = "cold reads past records that an earlier cold read had shown"
@@ -37,6 +40,21 @@ class Witness(StrEnum):
     EVICTION_AFTER_TIERING_RESUMED = "evictions of records that needed a second upload"
     TIERING_BEGAN_AFTER_TRIM = "sightings of local start on a log that was trimmed, then tiered"
     RESTART_DURING_UPLOAD = "clean stops while uploads were held"
+
+
+# These speak of Kafka's tiers, and the promises that go with them are judged only on those.
+OF_KAFKAS_TIERS = frozenset(
+    {
+        Witness.UPLOAD_BEHIND_TRANSACTION,
+        Witness.TIERING_ENDED_DURING_FAULT,
+        Witness.SIZE_LIMIT_DURING_FAULT,
+        Witness.SIZE_LIMIT_AFTER_RESTART,
+        Witness.AGE_LIMIT_WHILE_COPY_DISABLED,
+        Witness.EVICTION_AFTER_TIERING_RESUMED,
+        Witness.TIERING_BEGAN_AFTER_TRIM,
+        Witness.RESTART_DURING_UPLOAD,
+    }
+)
 
 
 class WitnessCount:
@@ -90,24 +108,10 @@ def idle_faults(history: History) -> Iterator[Faulted]:
 def _witnesses_in(event: Event, log: LogModel) -> Iterator[Witness]:
     match event:
         case events.Fetched() if event.batches:
-            if log.tiers.is_remote(event.offset):
-                yield Witness.COLD_READ
-                if log.chaos.leader_changes:
-                    yield Witness.COLD_READ_FROM_NEW_LEADER
-            if log.chaos.leader in log.chaos.were_away:
-                yield Witness.READ_FROM_RETURNED_NODE
-            if any(record.value is None for record in event.records):
-                yield Witness.TOMBSTONE_READ
-            covered = log.ledger.index_of(event.next_offset) - log.ledger.index_of(event.offset)
-            if event.isolation is Isolation.READ_UNCOMMITTED and len(event.records) < covered:
-                yield Witness.REMOVED_RECORD
-                if log.tiers.read_cold and any(
-                    e.offset in log.tiers.read_cold for e in missing_from(event, log)
-                ):
-                    yield Witness.REWRITTEN_COLD_READ
-        case Bounds():
+            yield from _of_fetch(event, log)
+        case Bounds() if log.follows_kafka:
             yield from _of_bounds(event, log)
-        case events.Leftovers(objects=0):
+        case events.Leftovers(objects=0, had_objects=True):
             yield Witness.TOPIC_CLEANED_UP
         case LookedUp():
             yield from _of_lookup(event, log)
@@ -117,6 +121,44 @@ def _witnesses_in(event: Event, log: LogModel) -> Iterator[Witness]:
             yield Witness.RESTART_DURING_UPLOAD
         case events.Untiered() if event.segment_ids and log.chaos.is_faulty(Operation.DELETE):
             yield Witness.TIERING_ENDED_DURING_FAULT
+
+
+def _of_fetch(fetch: events.Fetched, log: LogModel) -> Iterator[Witness]:
+    if _is_cold(fetch, log):
+        yield Witness.COLD_READ
+        if log.chaos.leader_changes:
+            yield Witness.COLD_READ_FROM_NEW_LEADER
+    if log.chaos.leader in log.chaos.were_away:
+        yield Witness.READ_FROM_RETURNED_NODE
+    if fetch.records:
+        yield Witness.RECORDS_READ
+    if any(record.value is None for record in fetch.records):
+        yield Witness.TOMBSTONE_READ
+    ledger = log.ledger
+    if len(fetch.records) >= ledger.index_of(fetch.next_offset) - ledger.index_of(fetch.offset):
+        return
+    if fetch.isolation is Isolation.READ_COMMITTED:
+        if any(entry.is_aborted for entry in ledger.between(fetch.offset, fetch.next_offset)):
+            yield Witness.ABORTED_RECORD_HIDDEN
+        return
+    # A record that was lost, or that is only hidden as aborted, shows no work of the cleaner's.
+    removed = [
+        entry.offset
+        for entry in missing_from(fetch, log)
+        if not entry.is_aborted and log.reason_to_keep(entry) is None
+    ]
+    if removed:
+        yield Witness.REMOVED_RECORD
+    if not log.read_cold.isdisjoint(removed):
+        yield Witness.REWRITTEN_COLD_READ
+
+
+def _is_cold(fetch: events.Fetched, log: LogModel) -> bool:
+    """Whether it begins below local start, or passes the very offset that a proof named."""
+    if log.follows_kafka and log.tiers.is_remote(fetch.offset):
+        return True
+    proved = log.proved_remote
+    return bisect_left(proved, fetch.offset) < bisect_left(proved, fetch.next_offset)
 
 
 def _of_lookup(lookup: LookedUp, log: LogModel) -> Iterator[Witness]:
@@ -132,7 +174,7 @@ def _of_lookup(lookup: LookedUp, log: LogModel) -> Iterator[Witness]:
         yield Witness.LOOKUP_PAST_TRIMMED_MATCH
     elif log.reason_to_keep(match) is None:
         yield Witness.LOOKUP_PAST_SUPERSEDED_MATCH
-    elif log.tiers.is_remote(match.offset):
+    elif log.is_remote(match.offset):
         yield Witness.COLD_LOOKUP
         if log.chaos.reads_fall_short():
             yield Witness.LOOKUP_DURING_SHORT_READS

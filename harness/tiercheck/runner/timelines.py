@@ -83,6 +83,11 @@ def _moment(event: Event) -> Moment | None:
                 last_tiered=_offset(tiered),
                 last_stable=_offset(event.last_stable_offset),
             )
+        case events.ProvedRemote():
+            text = f"offset {event.offset} is read from the store"
+            return Moment(MomentKind.OFFSETS, text, local_start=event.offset + 1)
+        case events.LeftUnanswered():
+            return Moment(MomentKind.OTHER, f"expected {event.expected}")
         case events.Faulted():
             return Moment(MomentKind.FAULT, f"{event.action} {event.operation}")
         case events.Healed():

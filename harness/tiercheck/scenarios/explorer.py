@@ -3,22 +3,24 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 
 from tiercheck.faults.rules import Operation
-from tiercheck.history.witnesses import Witness, idle_faults
+from tiercheck.history.witnesses import OF_KAFKAS_TIERS, Witness, idle_faults
 from tiercheck.kafka.cluster_handle import ClusterHandle
 from tiercheck.kafka.quirks import Quirk
-from tiercheck.outcomes import Violation
+from tiercheck.outcomes import NotApplicable, Violation
 from tiercheck.own_files import note_output
 from tiercheck.scenarios import steps
+from tiercheck.scenarios.allowance import fitted_opening, fitted_steps, unavailable_steps
+from tiercheck.scenarios.detours import Detours
 from tiercheck.scenarios.file import format_scenario, read_scenario
+from tiercheck.scenarios.needs import follows_kafka
 from tiercheck.scenarios.played import PlayedScenario, ScenarioRunner
-from tiercheck.scenarios.search import Search, SearchBudget
+from tiercheck.scenarios.search import Search, SearchBudget, SearchResult
 from tiercheck.scenarios.story import tell
-from tiercheck.scenarios.strategies import AllowedSteps, Kind, Opening, scenarios
+from tiercheck.scenarios.strategies import AllowedSteps, Opening, scenarios
 
 # Scenarios per property, by whether the target is simulated and whether the run is long.
 _SCENARIOS = {(False, False): 3, (False, True): 10, (True, False): 40, (True, True): 300}
@@ -54,29 +56,26 @@ class Explorer:
     finds: list[Find] = field(default_factory=list)
 
     def explore(self, opening: Opening, *floor: Witness) -> None:
-        """Passes only if the scenarios reach each witness of `floor` often enough."""
+        """Passes only if the scenarios reach each witness of `floor` often enough.
+
+        Each requirement that they break is reported, and the search goes on.
+        """
+        self._require_design_for(floor)
+        opening, is_kafkas = fitted_opening(opening, self.handle), self._follows_kafka()
         reduction_s = None if self.is_simulated else _LIVE_REDUCTION_S[self.is_long]
         counts = _SCENARIOS_ON_NODES if opening.nodes > 1 else _SCENARIOS
         least = 1 if self.seconds else counts[self.is_simulated, self.is_long]
         budget = SearchBudget(least, self.seconds, reduction_s, floor)
-        allowed_steps = (
-            self._allowed_steps_on_nodes() if opening.nodes > 1 else self._allowed_steps()
-        )
-        outcome = Search(self.runner, budget).run(scenarios(opening, allowed_steps), self.seed)
-        self.witness(f"scenarios that were played: {outcome.scenarios}", True)
-        for issue_id, (played, violation) in outcome.known.items():
-            self._keep(played, [violation], issue_id)
-            self.witness(f"{outcome.known_counts[issue_id]} of them met {issue_id}", True)
-        if outcome.failure is not None:
-            self._keep(outcome.failure, outcome.failure.new, "failure")
-            broken = outcome.failure.new[0].requirement
-            self.witness(f"the promise holds, as the search ended at a breach of {broken}", False)
-        if outcome.abandoned is not None:
-            file, _ = self._save(outcome.abandoned, "abandoned")
-            self.witness(f"{file.name} plays to its end: {outcome.abandoned.abandoned}", False)
+        leased = self._allowed_steps_on_nodes() if opening.nodes > 1 else self._allowed_steps()
+        allowed_steps = fitted_steps(leased, opening, self.handle, follows_kafka=is_kafkas)
+        detours = Detours(opening, may_lack_settings=not is_kafkas)
+        search = Search(self.runner, budget, detours)
+        outcome = search.run(scenarios(opening, allowed_steps), self.seed)
+        self._report(outcome, detours)
+        blamed = f"; a breach of {', '.join(outcome.failures)} may be why" * bool(outcome.failures)
         for witness in floor:
-            seen = outcome.witnesses[witness]
-            self.witness(f"they held enough {witness}: {seen}", outcome.has_enough(witness))
+            seen, is_enough = outcome.witnesses[witness], outcome.has_enough(witness)
+            self.witness(f"they held enough {witness}: {seen}{blamed * (not is_enough)}", is_enough)
 
     def play(
         self, file: Path, *witnesses: Witness, may_stay_idle: Collection[Operation] = ()
@@ -85,10 +84,13 @@ class Explorer:
 
         Each of its faults must fire, unless `may_stay_idle` names the fault's operation.
         """
+        self._require_design_for(witnesses)
         must_fire = set(Operation).difference(may_stay_idle)
         played = self.runner.try_scenario(read_scenario(file), must_fire)
         if violations := [*played.new, *(violation for _, violation in played.known)]:
             self._keep(played, violations, "played")
+        if blocker := Detours(Opening({}, ())).blocker_of(played):
+            self.witness(f"the promise holds, as it is blocked by a breach of {blocker}", False)
         cause = f": {played.abandoned}" if played.abandoned else ""
         self.witness(f"{file.name} plays to its end{cause}", not played.abandoned)
         for fault in idle_faults(played.history):
@@ -99,9 +101,41 @@ class Explorer:
             seen = played.witnesses[witness]
             self.witness(f"it held {witness}: {seen}", seen > 0)
 
+    def _follows_kafka(self) -> bool:
+        return follows_kafka(self.handle, self.runner.design_areas)
+
+    def _require_design_for(self, witnesses: Collection[Witness]) -> None:
+        if not OF_KAFKAS_TIERS.isdisjoint(witnesses) and not self._follows_kafka():
+            raise NotApplicable(
+                "its scenarios are judged by Kafka's segments and tiers, "
+                "which the target does not claim as a whole or does not show"
+            )
+
+    def _report(self, outcome: SearchResult, detours: Detours) -> None:
+        """Keeps what the search found. Ends the check if it could not search to its end."""
+        self.witness(f"scenarios that were played: {outcome.scenarios}", True)
+        for issue_id, (played, violation) in outcome.known.items():
+            self._keep(played, [violation], issue_id)
+            self.witness(f"{outcome.known_counts[issue_id]} of them met {issue_id}", True)
+        for index, (requirement, played) in enumerate(outcome.failures.items()):
+            own = [violation for violation in played.new if violation.requirement == requirement]
+            self._keep(played, own, f"failure-{requirement}" if index else "failure")
+        for requirement, blocked in outcome.blocked_by.items():
+            self.witness(f"{blocked} of them did not count, as they broke {requirement}", True)
+        for feature, reason in detours.avoided.items():
+            self.witness(f"later ones went without {feature}, as {reason}", True)
+        if outcome.crash is not None:
+            raise outcome.crash
+        if outcome.gave_up:
+            blockers = ", ".join(outcome.blocked_by)
+            self.witness(f"the promise holds, as it is blocked by a breach of {blockers}", False)
+        if outcome.abandoned is not None:
+            file, _ = self._save(outcome.abandoned, "abandoned")
+            self.witness(f"{file.name} plays to its end: {outcome.abandoned.abandoned}", False)
+
     def _allowed_steps(self) -> AllowedSteps:
         has_it_alone = self.is_simulated or self.is_long
-        without = self._unavailable_steps()
+        without = unavailable_steps(self.handle)
         if not has_it_alone or Quirk.FORGETS_LOG_START in self.handle.dialect.quirks:
             without |= {steps.Restart, steps.Kill}
         if has_it_alone:
@@ -109,12 +143,8 @@ class Explorer:
             return AllowedSteps(without, harsh_faults=harsh_faults)
         return AllowedSteps(without, harsh_faults=False, min_steps=6, max_steps=_SHORT_LIVE_STEPS)
 
-    def _unavailable_steps(self) -> frozenset[Kind]:
-        offered = {*self.handle.capabilities, *self.handle.controls}
-        return frozenset(kind for kind in get_args(steps.Step) if not offered >= {*kind.needs})
-
     def _allowed_steps_on_nodes(self) -> AllowedSteps:
-        without = self._unavailable_steps()
+        without = unavailable_steps(self.handle)
         if self.is_simulated:
             return AllowedSteps(without, harsh_faults=False)
         return AllowedSteps(

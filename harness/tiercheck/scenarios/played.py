@@ -34,12 +34,13 @@ class ScenarioRunner:
     open_testbed: OpenTestbed
     known_issue_of: Callable[[Violation], str | None] = lambda violation: None
     applies: Callable[[Violation], bool] = lambda violation: True
+    design_areas: frozenset[str] | None = None  # in which the target claims Kafka's design, or all
 
     def try_scenario(
         self, scenario: Scenario, awaited_faults: Collection[Operation] = ()
     ) -> PlayedScenario:
         """Plays the scenario and judges its history."""
-        history, abandoned = play(scenario, self.open_testbed, awaited_faults)
+        history, abandoned = play(scenario, self.open_testbed, awaited_faults, self.design_areas)
         violations, witnesses = check(history, signature)
         matched = [(self.known_issue_of(v), v) for v in violations if self.applies(v)]
         return PlayedScenario(

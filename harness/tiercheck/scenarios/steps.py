@@ -221,7 +221,8 @@ class Fault(_Step, frozen=True):
     operation: Operation
     action: Action = Action.FAIL
     phase: Phase = Phase.BEFORE
-    needs = (Control.GATE,)
+    # Otherwise a fault would stop the scenario's own writes and queries.
+    needs = (Control.GATE, Capability.LOCAL_TIER, Capability.BACKGROUND_UPLOAD)
 
     def title(self) -> str:
         """Says what the step does, for the story of a scenario."""

@@ -73,6 +73,12 @@ def _result(event: events.Event) -> str | None:
             return f"log start {event.low_watermark}"
         case events.LookedUp() | events.Resent():
             return f"offset {event.offset}"
+        case events.Bounds(local_start=None, last_tiered=None):
+            return f"log {event.log_start}..{event.log_end}, stable to {event.last_stable_offset}"
+        case events.ProvedRemote():
+            return f"offset {event.offset} is read from the store"
+        case events.LeftUnanswered():
+            return "no answer"
         case events.Bounds():
             return (
                 f"log {event.log_start}..{event.log_end}, local from {event.local_start}, "

@@ -5,7 +5,7 @@ Every duration is either "at once" or longer than any run. The fixed checks test
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from tiercheck.checks.cluster import HOUR_MS, YEAR_MS
 from tiercheck.faults.rules import Action, Operation, Phase
+from tiercheck.kafka.cluster_handle import asks_for_tiering
 from tiercheck.scenarios import steps
 from tiercheck.scenarios.steps import Anchor, Position, Put, Scenario, Step
 
@@ -39,6 +40,7 @@ _TIERED_VARIATIONS = [
     {**_KEEP_LOCAL, "retention.bytes": "10000"},
     {"retention.ms": str(2 * YEAR_MS)},
 ]
+_PLAIN_VARIATIONS = [{}, {}, *_LIMITS]
 _COMPACTED_VARIATIONS = [
     {},
     *[{"delete.retention.ms": "0"}] * 2,
@@ -168,6 +170,19 @@ class Opening:
     steps: Sequence[Step]
     favours: Sequence[Kind] = ()  # kinds of step that every scenario may use
     nodes: Literal[1, 3] = 1
+    # Areas whose requirements are all part of the property's promise, so that no scenario which
+    # breaks one of them counts towards a pass.
+    includes: Sequence[str] = ()
+
+    @property
+    def is_compacted(self) -> bool:
+        """Whether its topic begins as a compacted one."""
+        return "compact" in self.settings.get("cleanup.policy", "")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its topic begins neither tiered nor compacted."""
+        return not self.is_compacted and not asks_for_tiering(self.settings)
 
 
 @dataclass(frozen=True)
@@ -179,15 +194,18 @@ class AllowedSteps:
     instant_horizons: bool = True  # whether delete.retention.ms may be 0
     min_steps: int = 12
     max_steps: int = 30
+    takes: Callable[[Mapping[str, str]], bool] = lambda settings: True  # drawn topic settings
 
 
 @st.composite
 def scenarios(draw: st.DrawFn, opening: Opening, allowed_steps: AllowedSteps) -> Scenario:
     """Draws a scenario that begins with the opening and goes on with allowed steps."""
-    is_compacted = "compact" in opening.settings.get("cleanup.policy", "")
+    is_compacted = opening.is_compacted
     variations = _COMPACTED_VARIATIONS if is_compacted else _TIERED_VARIATIONS
     if is_compacted and opening.settings.get("remote.storage.enable") == "true":
         variations = _VARIATIONS_OF_BOTH
+    if opening.is_plain:
+        variations = _PLAIN_VARIATIONS
     settings = {**opening.settings, **draw(st.sampled_from(_allowed(variations, allowed_steps)))}
     optional = [kind for kind in get_args(Step) if kind not in _IMPLIED_KINDS]
     if opening.nodes == 1:
@@ -216,9 +234,11 @@ def scenarios(draw: st.DrawFn, opening: Opening, allowed_steps: AllowedSteps) ->
 
 
 def _allowed(settings: list[dict[str, str]], allowed_steps: AllowedSteps) -> list[dict[str, str]]:
-    if allowed_steps.instant_horizons:
-        return settings
-    return [each for each in settings if each.get("delete.retention.ms") != "0"]
+    return [
+        each
+        for each in filter(allowed_steps.takes, settings)
+        if allowed_steps.instant_horizons or each.get("delete.retention.ms") != "0"
+    ] or [{}]
 
 
 def _step_of(kind: Kind, allowed_steps: AllowedSteps) -> st.SearchStrategy[Step]:

@@ -10,6 +10,7 @@ from tiercheck.api import (
     Opening,
     Witness,
     needs,
+    only_with,
     requirement,
     steps,
 )
@@ -19,7 +20,7 @@ _Put = steps.Put
 
 
 @requirement("OFF-01")
-@needs(Capability.TIERING, Capability.LOCAL_START)
+@needs(Capability.TIERING)
 def test_offsets_are_preserved_in_any_tiered_history(explorer: Explorer) -> None:
     opening = Opening(
         TIERED_TOPIC,
@@ -74,7 +75,7 @@ def test_a_deleted_topic_is_cleaned_up_in_any_history(explorer: Explorer) -> Non
 
 
 @requirement("FETCH-01")
-@needs(Capability.TIERING, Capability.TRANSACTIONS, Capability.LOCAL_START)
+@needs(Capability.TIERING)
 def test_remote_fetches_are_correct_in_any_history(explorer: Explorer) -> None:
     opening = Opening(
         TIERED_TOPIC,
@@ -91,7 +92,8 @@ def test_remote_fetches_are_correct_in_any_history(explorer: Explorer) -> None:
 
 
 @requirement("FETCH-01")
-@needs(Capability.TIERING, Capability.COMPACTION, Capability.LOCAL_START)
+@needs(Capability.TIERING)
+@only_with(Capability.COMPACTION)
 def test_remote_fetches_are_correct_after_any_compaction(explorer: Explorer) -> None:
     overwrite = steps.Write((_Put(0), _Put(2)))
     switch = steps.Reconfigure(SWITCH_TO_TIERED)

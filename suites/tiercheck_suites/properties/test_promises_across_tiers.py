@@ -3,8 +3,11 @@
 Each opening reads a record from the store, has it superseded and cleaned away, and reads again.
 """
 
+from functools import partial
+
 from tiercheck.api import (
     COMPACTED_TOPIC,
+    DAY_MS,
     TIERED_TOPIC,
     Capability,
     Control,
@@ -13,15 +16,17 @@ from tiercheck.api import (
     Witness,
     full_profile,
     needs,
+    only_with,
     requirement,
     steps,
 )
 from tiercheck_suites.properties.openings import THREE_KEYS, TIER
 
-pytestmark = needs(Capability.TIERED_COMPACTION, Capability.LOCAL_START, Capability.LAST_TIERED)
+pytestmark = needs(Capability.TIERING, Capability.TIERED_COMPACTION)
 
 _Put = steps.Put
-_BOTH = {**COMPACTED_TOPIC, **TIERED_TOPIC}
+_BOTH = {**COMPACTED_TOPIC, **TIERED_TOPIC, "delete.retention.ms": str(DAY_MS)}
+_opening = partial(Opening, _BOTH, includes=("CMP", "TOMB"))
 _THREE_REMOTE_KEYS = (
     THREE_KEYS,
     *TIER,
@@ -33,8 +38,7 @@ _OVERWRITE = steps.Write((_Put(1),), idempotent=True)
 
 @requirement("CMP-12")
 def test_tombstones_are_visible_across_tiers(explorer: Explorer) -> None:
-    opening = Opening(
-        _BOTH,
+    opening = _opening(
         [*_THREE_REMOTE_KEYS, steps.Write((_Put(1, "tombstone"),)), *_REWRITE],
         favours=[steps.Clean, steps.Read, steps.Evict],
     )
@@ -44,8 +48,7 @@ def test_tombstones_are_visible_across_tiers(explorer: Explorer) -> None:
 @requirement("CMP-12")
 @full_profile
 def test_offsets_are_preserved_across_tiers(explorer: Explorer) -> None:
-    opening = Opening(
-        _BOTH,
+    opening = _opening(
         [*_THREE_REMOTE_KEYS, _OVERWRITE, *_REWRITE],
         favours=[steps.Clean, steps.Evict, steps.ListOffsets, steps.Kill, steps.PowerLoss],
     )
@@ -53,11 +56,10 @@ def test_offsets_are_preserved_across_tiers(explorer: Explorer) -> None:
 
 
 @requirement("CMP-12")
-@needs(Capability.TRANSACTIONS)
+@only_with(Capability.TRANSACTIONS)
 @full_profile
 def test_rewrites_wait_for_the_last_stable_offset(explorer: Explorer) -> None:
-    opening = Opening(
-        _BOTH,
+    opening = _opening(
         [*_THREE_REMOTE_KEYS, _OVERWRITE, *_REWRITE, steps.Transact(then="leave-open"), *TIER],
         favours=[steps.Transact, steps.Clean, steps.Evict],
     )
@@ -68,8 +70,7 @@ def test_rewrites_wait_for_the_last_stable_offset(explorer: Explorer) -> None:
 @needs(Control.STORE)
 @full_profile
 def test_a_deleted_topic_leaves_no_rewritten_segment(explorer: Explorer) -> None:
-    opening = Opening(
-        _BOTH,
+    opening = _opening(
         [*_THREE_REMOTE_KEYS, _OVERWRITE, *_REWRITE],
         favours=[steps.Recreate, steps.Seal, steps.Clean, steps.Fault],
     )
@@ -77,12 +78,11 @@ def test_a_deleted_topic_leaves_no_rewritten_segment(explorer: Explorer) -> None
 
 
 @requirement("CMP-12")
-@needs(Capability.TRANSACTIONS)
+@only_with(Capability.TRANSACTIONS)
 @full_profile
 def test_fetches_of_rewritten_segments_are_correct(explorer: Explorer) -> None:
     aborted = (steps.Transact(then="leave-open"), steps.Seal(), steps.Transact(then="abort"))
-    opening = Opening(
-        _BOTH,
+    opening = _opening(
         [*_THREE_REMOTE_KEYS, *aborted, _OVERWRITE, *_REWRITE],
         favours=[steps.Fetch, steps.Read, steps.Transact, steps.Clean],
     )

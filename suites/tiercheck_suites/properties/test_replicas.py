@@ -22,7 +22,7 @@ _Put = steps.Put
 
 @requirement("REPL-01")
 @three_nodes
-@needs(Capability.TIERING, Capability.LOCAL_START)
+@needs(Capability.TIERING)
 def test_no_acknowledged_record_is_lost_in_any_history_of_outages(explorer: Explorer) -> None:
     opening = Opening(
         TIERED_TOPIC,
@@ -35,7 +35,7 @@ def test_no_acknowledged_record_is_lost_in_any_history_of_outages(explorer: Expl
 
 @requirement("FETCH-07")
 @three_nodes
-@needs(Capability.TIERING, Capability.TRANSACTIONS, Capability.LOCAL_START)
+@needs(Capability.TIERING, Capability.TRANSACTIONS)
 def test_rebuilt_replicas_hide_aborted_records_in_any_history(explorer: Explorer) -> None:
     opening = Opening(
         TIERED_TOPIC,

@@ -13,13 +13,15 @@ from tiercheck.api import (
     fixed_scenario,
     full_profile,
     needs,
+    only_with,
     own_cluster,
     requirement,
 )
 
 _TIERED = needs(Capability.TIERING, Capability.LOCAL_START, Capability.LAST_TIERED)
 _EVICTING = needs(Capability.TIERING, Capability.LOCAL_START, Control.FINISHED_UPLOADS)
-_COMPACTED = needs(Capability.COMPACTION)
+_COMPACTED = only_with(Capability.COMPACTION)
+_TRIMMED = only_with(Capability.DELETE_RECORDS)
 _FAULTY = needs(Control.GATE)
 _FULL_PROFILE = pytest.mark.tiercheck_full_profile  # `full_profile`, for one case of a check
 _PAST_AN_EMPTIED_BATCH = (Witness.REMOVED_RECORD, Witness.LOOKUP_PAST_SUPERSEDED_MATCH)
@@ -46,16 +48,38 @@ def test_local_start_is_right_in(explorer: Explorer, file: Path, witnesses: Witn
     explorer.play(file, *witnesses)
 
 
-@requirement("OFF-09")
+@requirement("LOG-11")
+@fixed_scenario
+@_cases(_case("time-lookup-past-an-emptied-batch", _PAST_AN_EMPTIED_BATCH, _COMPACTED))
+def test_a_plain_time_lookup_is_right_in(
+    explorer: Explorer, file: Path, witnesses: Witnesses
+) -> None:
+    explorer.play(file, *witnesses)
+
+
+@requirement("LOG-12")
+@needs(Capability.MAX_TIMESTAMP)
 @fixed_scenario
 @_cases(
-    _case("time-lookup-past-an-emptied-batch", _PAST_AN_EMPTIED_BATCH, _COMPACTED),
+    _case("max-timestamp-inside-a-batch", (Witness.LOOKUP_INSIDE_BATCH,)),
+    _case("max-timestamp-in-an-emptied-batch", _PAST_AN_EMPTIED_BATCH, _COMPACTED),
+    _case("max-timestamp-trimmed", (Witness.LOOKUP_PAST_TRIMMED_MATCH,), _TRIMMED),
+)
+def test_a_plain_max_timestamp_is_right_in(
+    explorer: Explorer, file: Path, witnesses: Witnesses
+) -> None:
+    explorer.play(file, *witnesses)
+
+
+@requirement("OFF-09")
+@needs(Capability.TIERING)
+@fixed_scenario
+@_cases(
     _case("time-lookup-in-an-empty-stream", (Witness.LOOKUP_DURING_SHORT_READS,), _TIERED, _FAULTY),
     _case(
         "time-lookup-in-a-trimmed-remote-segment",
         (Witness.COLD_LOOKUP, Witness.LOOKUP_PAST_TRIMMED_MATCH),
-        _EVICTING,
-        needs(Capability.DELETE_RECORDS),
+        _TRIMMED,
     ),
 )
 def test_a_time_lookup_is_right_in(explorer: Explorer, file: Path, witnesses: Witnesses) -> None:
@@ -63,24 +87,15 @@ def test_a_time_lookup_is_right_in(explorer: Explorer, file: Path, witnesses: Wi
 
 
 @requirement("OFF-10")
-@needs(Capability.MAX_TIMESTAMP)
+@needs(Capability.TIERING, Capability.MAX_TIMESTAMP)
 @fixed_scenario
-@_cases(
-    _case("max-timestamp-evicted", (Witness.COLD_LOOKUP,), _TIERED),
-    _case("max-timestamp-inside-a-batch", (Witness.LOOKUP_INSIDE_BATCH,)),
-    _case("max-timestamp-in-an-emptied-batch", _PAST_AN_EMPTIED_BATCH, _COMPACTED),
-    _case(
-        "max-timestamp-trimmed",
-        (Witness.LOOKUP_PAST_TRIMMED_MATCH,),
-        needs(Capability.DELETE_RECORDS),
-    ),
-)
+@_cases(_case("max-timestamp-evicted", (Witness.COLD_LOOKUP,)))
 def test_max_timestamp_is_right_in(explorer: Explorer, file: Path, witnesses: Witnesses) -> None:
     explorer.play(file, *witnesses)
 
 
 @requirement("RET-02")
-@needs(Capability.COPY_DISABLE)
+@only_with(Capability.COPY_DISABLE)
 @fixed_scenario
 @_cases(_case("age-limit-while-copy-disabled", (Witness.AGE_LIMIT_WHILE_COPY_DISABLED,), _TIERED))
 def test_retention_ms_is_kept_in(explorer: Explorer, file: Path, witnesses: Witnesses) -> None:
@@ -96,7 +111,7 @@ def test_retention_ms_is_kept_in(explorer: Explorer, file: Path, witnesses: Witn
         "size-limit-after-trim",
         (Witness.SIZE_LIMIT_DURING_FAULT,),
         _FAULTY,
-        needs(Capability.DELETE_RECORDS),
+        _TRIMMED,
     ),
     _case(
         "size-limit-after-restart",
@@ -132,7 +147,8 @@ def test_the_log_is_complete_in(explorer: Explorer, file: Path, witnesses: Witne
 
 
 @requirement("CHAOS-07")
-@needs(Capability.DELETE_RECORDS, Control.RESTART)
+@needs(Capability.TIERING, Control.RESTART)
+@_TRIMMED
 @full_profile
 @fixed_scenario
 @_cases(

@@ -1,1 +1,4 @@
-"""One module per family of anomaly. Each sees every event, with the model as it stood before."""
+"""The portable checkers, one for each family of anomalies. They judge what a consumer can see.
+
+They are given a `PortableLog`, which knows no segment and no tier. Those in `kafka` know more.
+"""

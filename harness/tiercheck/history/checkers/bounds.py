@@ -2,10 +2,9 @@
 
 from tiercheck.history.anomalies import Anomalies, anomaly
 from tiercheck.history.events import Bounds, Event, Fetched, Stop, Stopped, Trimmed
-from tiercheck.history.ledger import Written
-from tiercheck.history.model import LogModel
+from tiercheck.history.portable_log import PortableLog
 
-_DEFAULT_RETENTION_MS = 7 * 24 * 3600 * 1000
+_WEEK_MS = 7 * 24 * 3600 * 1000  # the default of retention.ms
 
 
 class LogBounds:
@@ -14,13 +13,13 @@ class LogBounds:
     def __init__(self) -> None:
         self._stop_since_answer: Stop | None = None
 
-    def see(self, event: Event, log: LogModel) -> Anomalies:
+    def see(self, event: Event, log: PortableLog) -> Anomalies:
         """Judges each offset that an answer states."""
         match event:
             case Stopped() if self._stop_since_answer in (None, Stop.RESTART):
                 self._stop_since_answer = event.how
-            case Trimmed(error=0):
-                greatest = max(event.offset, log.greatest_log_start())
+            case Trimmed(error=0) if event.offset <= log.greatest_end_at(event):
+                greatest = max(log.end_of_gap_at(event.offset), log.greatest_log_start())
                 if not event.offset <= event.low_watermark <= greatest:
                     expected = f"a low watermark from {event.offset} to {greatest}"
                     yield anomaly("wrong-offset-answer", expected, event.low_watermark, "trim")
@@ -31,46 +30,48 @@ class LogBounds:
                     self._stop_since_answer = None
                 yield from _ends(event, log, tags)
 
-    def _log_start(self, start: int, log: LogModel, tags: list[str]) -> Anomalies:
+    def _log_start(self, start: int, log: PortableLog, tags: list[str]) -> Anomalies:
         stop = self._stop_since_answer
         if start < log.floor.log_start:
             expected = f"log start to stay at {log.floor.log_start} or above"
             after = str(stop) if stop else "an earlier stop" if log.chaos.stops else "no stop"
             yield anomaly("log-start-went-back", expected, start, *tags, after=after)
         elif start > (greatest := log.greatest_log_start()):
-            lost = log.ledger.between(greatest, start)
-            tags = [*_circumstances_of_loss(lost, log), *(["just-stopped"] if stop else [])]
             expected = f"log start at {greatest} or below, as nothing later may be removed"
-            last = lost[-1] if lost else None
-            yield anomaly("lost-write", expected, start, *tags, missed=last, by="log start")
+            passed = log.ledger.between(greatest, start)
+            lost = [entry for entry in passed if log.reason_to_keep(entry) is not None]
+            if log.allowed.compacts and not lost and not stop:
+                expected = f"log start to stay at {greatest} or below when records are cleaned away"
+                yield anomaly("log-start-moved-by-cleaner", expected, start)
+                return
+            tags = ["just-stopped"] if stop else []
+            if passed and log.now_ms - max(e.record.timestamp_ms for e in passed) > _WEEK_MS:
+                tags.append("older-than-default-retention")
+            last = passed[-1] if passed else None
+            found = anomaly("lost-write", expected, start, *tags, missed=last, by="log start")
+            yield found._replace(lost=tuple(entry.offset for entry in lost))
 
 
-def _circumstances_of_loss(lost: list[Written], log: LogModel) -> list[str]:
-    if not lost:
-        return []
-    ages_ms = [log.now_ms - entry.record.timestamp_ms for entry in lost]
-    holds = {
-        # The last of them is old enough to go, but not those before it.
-        "expired-while-copy-disabled": log.tiers.was_copy_disabled
-        and ages_ms[-1] >= log.allowed.total.age_ms,
-        "second-upload": log.tiers.needed_a_second_upload(lost[-1].offset),
-        "older-than-default-retention": min(ages_ms) > _DEFAULT_RETENTION_MS,
-    }
-    return [tag for tag in holds if holds[tag]]
-
-
-def _ends(event: Bounds | Fetched, log: LogModel, tags: list[str]) -> Anomalies:
+def _ends(event: Bounds | Fetched, log: PortableLog, tags: list[str]) -> Anomalies:
     least, greatest = log.floor.log_end, log.ledger.greatest_end
-    if event.log_end is not None and not least <= event.log_end <= greatest:
-        expected = f"a log end from {least} to {greatest}"
-        yield anomaly("wrong-offset-answer", expected, event.log_end, *tags, query="log-end")
-    if (stable := event.last_stable_offset) is not None:
+    end, stable = event.log_end, event.last_stable_offset
+    if end is not None and not least <= end <= greatest:
+        is_low = end < least
+        expected = f"a log end at {least} or above" if is_low else f"a log end up to {greatest}"
+        tags = [*tags, "too-low" if is_low else "too-high"]
+        if is_low and not any(map(log.must_hold, log.ledger.starting_at(end))):
+            tags.append("after-cleanup")
+        yield anomaly("wrong-offset-answer", expected, end, *tags, query="log-end")
+        if stable == end:
+            return  # with no transaction open, it only repeats the log end
+    if stable is not None:
         # Log start lifts the last stable offset when it passes an open transaction's first record.
         low = log.floor.last_stable_offset
         high = min(greatest, max(log.first_hidden_offset(), log.greatest_log_start()))
         if not low <= stable <= high:
-            expected = f"a last stable offset from {low} to {high}"
+            side = f"{low} or above" if stable < low else f"{high} or below"
             tags = [*tags, "too-low" if stable < low else "too-high"]
+            expected = f"a last stable offset at {side}"
             yield anomaly(
                 "wrong-offset-answer", expected, stable, *tags, query="last-stable-offset"
             )

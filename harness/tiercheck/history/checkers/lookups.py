@@ -7,7 +7,7 @@ from tiercheck.history.chaos import READS
 from tiercheck.history.checkers.losses import missing_from
 from tiercheck.history.events import Event, Fetched, LookedUp, Placed, Stopped
 from tiercheck.history.ledger import Written
-from tiercheck.history.model import LogModel
+from tiercheck.history.portable_log import PortableLog
 from tiercheck.wire.codes import Isolation, OffsetQuery, error_name
 
 _NONE = -1
@@ -19,7 +19,7 @@ class Lookups:
     def __init__(self) -> None:
         self._removed: set[int] = set()
 
-    def see(self, event: Event, log: LogModel) -> Anomalies:
+    def see(self, event: Event, log: PortableLog) -> Anomalies:
         """Judges the answer to a lookup by time, or for the greatest timestamp."""
         match event:
             case Placed() | Stopped():
@@ -30,7 +30,7 @@ class Lookups:
                 is_greatest = event.query == OffsetQuery.MAX_TIMESTAMP
                 yield from (self._greatest if is_greatest else self._first_since)(event, log)
 
-    def _first_since(self, lookup: LookedUp, log: LogModel) -> Anomalies:
+    def _first_since(self, lookup: LookedUp, log: PortableLog) -> Anomalies:
         expected, owed = "a retained record of that time or later", None
         if not (answer := self._problem_with(lookup, log, least_ms=lookup.query)):
             owed = next(_owed_since(lookup.query, log), None)
@@ -38,12 +38,11 @@ class Lookups:
             if owed is None or 0 <= lookup.offset <= owed.offset:
                 return
             expected, answer = f"offset {owed.offset} or an earlier one", "too late"
-        tags = ["second-upload"] if owed and log.tiers.needed_a_second_upload(owed.offset) else []
         expected = f"a lookup for time {lookup.query} to give {expected}"
-        found = anomaly("wrong-offset-answer", expected, lookup.offset, *tags, missed=owed)
+        found = anomaly("wrong-offset-answer", expected, lookup.offset, missed=owed)
         yield found._replace(fields={"query": "timestamp", "answer": answer})
 
-    def _greatest(self, lookup: LookedUp, log: LogModel) -> Anomalies:
+    def _greatest(self, lookup: LookedUp, log: PortableLog) -> Anomalies:
         expected, owed = "a retained record", None
         if not (answer := self._problem_with(lookup, log, least_ms=0)):
             missed = list(_owed_since(lookup.timestamp_ms + 1, log))
@@ -59,7 +58,7 @@ class Lookups:
         found = anomaly("wrong-offset-answer", expected, lookup.offset, missed=owed)
         yield found._replace(fields={"query": "max-timestamp", "answer": answer})
 
-    def _problem_with(self, lookup: LookedUp, log: LogModel, least_ms: int) -> str | None:
+    def _problem_with(self, lookup: LookedUp, log: PortableLog, least_ms: int) -> str | None:
         """What is wrong with the named record itself, whatever others there are."""
         if lookup.error:
             return error_name(lookup.error)
@@ -70,12 +69,14 @@ class Lookups:
         if lookup.offset in self._removed:
             return "a removed record"
         if (entry := log.ledger.by_offset.get(lookup.offset)) is None:
-            is_hidden = lookup.offset < log.ledger.greatest_end
+            ledger = log.ledger
+            may_hide = ledger.transactions or ledger.has_unseen_writes
+            is_hidden = may_hide and lookup.offset < ledger.greatest_end
             return None if is_hidden and lookup.timestamp_ms >= least_ms else "no such record"
         is_right = least_ms <= entry.record.timestamp_ms == lookup.timestamp_ms
         return None if is_right else "wrong timestamp"
 
 
-def _owed_since(timestamp_ms: int, log: LogModel) -> Iterator[Written]:
+def _owed_since(timestamp_ms: int, log: PortableLog) -> Iterator[Written]:
     dated = log.ledger.since(timestamp_ms, log.greatest_log_start())
     return (entry for entry in dated if entry.offset < log.floor.log_end and log.must_hold(entry))

@@ -4,13 +4,12 @@ from itertools import pairwise
 
 from tiercheck.history.anomalies import Anomalies, Anomaly, anomaly
 from tiercheck.history.events import Event, Fetched, RequestOutcome, Resent, Wrote
-from tiercheck.history.ledger import Written
-from tiercheck.history.model import LogModel
+from tiercheck.history.portable_log import PortableLog
 from tiercheck.wire.codes import ErrorCode, Isolation, error_name
 from tiercheck.wire.records import Record, describe
 
 
-def see(event: Event, log: LogModel) -> Anomalies:
+def see(event: Event, log: PortableLog) -> Anomalies:
     """Judges the records of a fetch, and the offset that a write was given."""
     known = log.ledger.by_offset
     match event:
@@ -23,22 +22,26 @@ def see(event: Event, log: LogModel) -> Anomalies:
         case Wrote(outcome=RequestOutcome.OK):
             least, greatest = log.floor.log_end, log.ledger.greatest_end
             offset = event.records[0].offset
-            expected = f"a write to get an offset from {least} to {greatest}"
             if offset < least:
+                expected = f"a write to get offset {least} or a later one"
                 yield anomaly("changed-offset", expected, offset, "offset-reused")
             elif any(r.offset in known and known[r.offset].record != r for r in event.records):
                 expected = "a write to get offsets that no other write has"
                 yield anomaly("changed-offset", expected, offset, "offset-reused")
             elif offset > greatest:
-                yield anomaly("changed-offset", expected, offset)
+                expected = f"a write to get an offset up to {greatest}"
+                yield anomaly("changed-offset", expected, offset, "gap")
+            elif offset < (stated := log.floor.stated_log_end):
+                expected = f"no log end above offset {offset}, which a later write was given"
+                yield anomaly("wrong-offset-answer", expected, stated, "too-high", query="log-end")
         case Wrote(error=ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER):
             expected = "a producer's next sequence to be accepted"
             yield anomaly("lost-producer-state", expected, error_name(event.error))
         case Resent():
-            yield from _resent(event)
+            yield from _resent(event, log)
 
 
-def see_isolation(event: Event, log: LogModel) -> Anomalies:
+def see_isolation(event: Event, log: PortableLog) -> Anomalies:
     """read_committed shows nothing that is aborted, and nothing from the last stable offset on."""
     if not isinstance(event, Fetched) or event.isolation is not Isolation.READ_COMMITTED:
         return
@@ -46,19 +49,12 @@ def see_isolation(event: Event, log: LogModel) -> Anomalies:
     for record in event.records:
         entry = log.ledger.by_offset.get(record.offset)
         if entry is not None and entry.is_aborted:
-            tags = ["producer-state"] if _is_sealed_before_its_marker(entry, log) else []
-            yield anomaly("aborted-read", "no aborted record", describe(record), *tags)
+            yield anomaly("aborted-read", "no aborted record", describe(record), missed=entry)
             return
         if record.offset >= first_open:
             expected = f"nothing from offset {first_open} on, where a transaction is open"
             yield anomaly("read-above-last-stable-offset", expected, describe(record))
             return
-
-
-def _is_sealed_before_its_marker(entry: Written, log: LogModel) -> bool:
-    """A replica learns where a transaction began from its records, unless a segment ends first."""
-    marker = entry.transaction.marker_offset if entry.transaction else None
-    return any(entry.offset < filler < (marker or 0) for filler in log.tiers.fillers)
 
 
 def _order(fetch: Fetched) -> Anomalies:
@@ -70,11 +66,13 @@ def _order(fetch: Fetched) -> Anomalies:
             return
 
 
-def _stranger(record: Record, fetch: Fetched, log: LogModel) -> Anomaly:
+def _stranger(record: Record, fetch: Fetched, log: PortableLog) -> Anomaly:
     here, elsewhere = log.ledger.by_offset.get(record.offset), log.ledger.with_content_of(record)
     if elsewhere is None:
         expected = describe(here.record) if here else f"no record at offset {record.offset}"
-        return anomaly("changed-record", expected, describe(record))
+        is_redated = here and here.record == record._replace(timestamp_ms=here.record.timestamp_ms)
+        tags = ["timestamp"] if is_redated else []
+        return anomaly("changed-record", expected, describe(record), *tags)
     is_copy = elsewhere.record in fetch.records or (
         here is None and elsewhere.offset < fetch.offset and not log.allowed.compacts
     )
@@ -84,9 +82,13 @@ def _stranger(record: Record, fetch: Fetched, log: LogModel) -> Anomaly:
     )
 
 
-def _resent(event: Resent) -> Anomalies:
+def _resent(event: Resent, log: PortableLog) -> Anomalies:
+    tags, first = ["producer-state"], log.ledger.by_offset.get(event.original_offset)
+    batch = log.ledger.between(first.offset, first.write.records[-1].offset + 1) if first else []
+    if batch and all(map(log.reason_to_keep, batch)) and not log.chaos.stops:
+        tags.append("nothing-to-clean")
     expected = f"a repeated batch to be recognised as the one at offset {event.original_offset}"
     if event.error == ErrorCode.NONE and event.offset != event.original_offset:
-        yield anomaly("duplicate", expected, f"it was appended at {event.offset}", "producer-state")
+        yield anomaly("duplicate", expected, f"it was appended at {event.offset}", *tags)
     elif event.error not in (ErrorCode.NONE, ErrorCode.DUPLICATE_SEQUENCE_NUMBER):
-        yield anomaly("lost-producer-state", expected, error_name(event.error), "producer-state")
+        yield anomaly("lost-producer-state", expected, error_name(event.error), *tags)

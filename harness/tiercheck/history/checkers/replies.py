@@ -3,11 +3,11 @@
 from tiercheck.history.anomalies import Anomalies, anomaly
 from tiercheck.history.chaos import READS
 from tiercheck.history.events import Event, Fetched
-from tiercheck.history.model import LogModel
+from tiercheck.history.portable_log import PortableLog
 from tiercheck.wire.codes import RETRIABLE_ERRORS, ErrorCode, error_name
 
 
-def see(event: Event, log: LogModel) -> Anomalies:
+def see(event: Event, log: PortableLog) -> Anomalies:
     """Judges a fetch reply as a whole."""
     match event:
         case Fetched(error=0, damage=None):

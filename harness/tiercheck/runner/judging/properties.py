@@ -34,7 +34,7 @@ def scenario_runner_of(run: RunHandle, context: Context) -> ScenarioRunner:
     open_testbed = (
         testbed_opener(run.simulator) if run.simulator else partial(live_testbed, context)
     )
-    return ScenarioRunner(open_testbed, known_issue_of, applies)
+    return ScenarioRunner(open_testbed, known_issue_of, applies, run.design_areas)
 
 
 def keep_hypothesis_in(run: RunHandle) -> None:

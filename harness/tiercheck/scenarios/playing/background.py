@@ -1,19 +1,30 @@
 """Waiting for a broker's background work, as far as the broker owes it."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from math import inf
+from typing import TypeVar
 
 from tiercheck.faults.rules import Action, Operation
-from tiercheck.history.events import Goal
+from tiercheck.history.events import Awaited, Goal, ProvedRemote
+from tiercheck.history.ledger import Written
 from tiercheck.history.model import LogModel
+from tiercheck.kafka.cluster_handle import Capability, ColdReadProof, Control
 from tiercheck.scenarios.playing.reading import Reading
 from tiercheck.scenarios.playing.recorder import Recorder
 from tiercheck.scenarios.playing.writing import Writing
+from tiercheck.stores.layouts import Layout
 from tiercheck.tiering.cold_reads import proven_local_start
-from tiercheck.waiting.waits import at_least, nothing
+from tiercheck.tiering.opaque_layout import OpaqueLayout
+from tiercheck.waiting.nudges import nudging
+from tiercheck.waiting.waits import Expired, at_least, nothing
 from tiercheck.wire.codes import OffsetQuery
+
+T = TypeVar("T")
+
+_SEVERAL_TIMES = 3  # retention.bytes is owed only by a log that has grown this far past it
 
 
 class Background:
@@ -28,6 +39,10 @@ class Background:
         """Waits for the uploads and evictions that are owed, and records the log's offsets."""
         log = self._recorder.log
         if not log.allowed.tiers:
+            return
+        if not log.follows_kafka:
+            self._prove_cold_read()
+            self._reading.bounds()
             return
         target = _last_boundary(log, at_most=log.ledger.first_unsettled_offset)
         may_upload = log.policy.uploads and not log.chaos.is_faulty(Operation.COPY)
@@ -58,17 +73,23 @@ class Background:
             and not log.store_hinders_cleaning()
             and log.ledger.first_unsettled_offset == inf
         )
-        if witness is not None and is_owed:
-            recorder.await_goal(Goal.CLEANING, witness, lambda: self._reading.is_gone(witness))
-        else:
+        if witness is None or not is_owed:
             recorder.linger()
+        elif log.follows_kafka:
+            self._await_pass(witness)
+        else:
+            self._await_removals(witness)
 
     def expire(self) -> None:
         """With no fault in force and no transaction open."""
-        log = self._recorder.log
+        log, log_start = self._recorder.log, partial(self._reading.ask, OffsetQuery.LOG_START)
+        if not log.follows_kafka:
+            if target := self._expiry_owed_by_any_design():
+                self._reach(Goal.EXPIRY, target, self._nudging(log_start))
+            return
         if target := _owed_log_start(log):
-            self._reach(Goal.EXPIRY, target, lambda: self._reading.ask(OffsetQuery.LOG_START))
-        if (layout := self._recorder.testbed.layout) is None or not log.allowed.tiers:
+            self._reach(Goal.EXPIRY, target, log_start)
+        if (layout := self._segment_layout()) is None or not log.allowed.tiers:
             return
         if not log.policy.tiers:
             below = log.ledger.greatest_end
@@ -89,7 +110,7 @@ class Background:
         recorder, log = self._recorder, self._recorder.log
         was_disturbed = log.chaos.stops or log.chaos.was_faulted(Operation.COPY)
         may_have_two = was_disturbed or log.tiers.rewrites_remote_segments
-        layout = recorder.testbed.layout
+        layout = self._segment_layout()
         if layout is None or not may_have_two or log.tiers.ends:
             return
         if log.chaos.leader_changes or log.chaos.were_away:
@@ -116,11 +137,91 @@ class Background:
             ),
         )
 
-    def _await_eviction(self, below: int) -> None:
+    def _segment_layout(self) -> Layout | None:
+        """The store's layout, if its objects are Kafka's segments and their keys say which."""
+        layout = self._recorder.testbed.layout
+        is_readable = self._recorder.follows_kafka and not isinstance(layout, OpaqueLayout)
+        return layout if is_readable else None
+
+    def _nudging(self, observe: Callable[[], T]) -> Callable[[], T]:
+        """A broker may put its work off until more is written."""
+        return nudging(self._recorder.wait, observe, self._writing.seal)
+
+    def _await_pass(self, witness: int) -> None:
+        """Kafka's cleaner passes the witness last, and needs no further write to do so."""
+        recorder, start_ms = self._recorder, self._recorder.now_ms()
+        is_gone = partial(self._reading.is_gone, witness)
+        if recorder.has_missed(Goal.CLEANING):
+            return
+        try:
+            recorder.wait.poll(Goal.IDLE_CLEANING, is_gone)
+        except Expired as expired:
+            if expired.starved or expired.condition != Goal.IDLE_CLEANING:
+                raise
+            self._writing.seal()
+            if recorder.await_goal(Goal.CLEANING, witness, is_gone):
+                missed = {"goal": Goal.IDLE_CLEANING, "observed": "it did after a further write"}
+                recorder.record(Awaited, start_ms, offset=witness, reached=False, **missed)
+        else:
+            recorder.record(Awaited, start_ms, goal=Goal.CLEANING, offset=witness, reached=True)
+
+    def _await_removals(self, witness: int) -> None:
+        """Another cleaner may work in any order, so each superseded record is waited for."""
+        ledger = self._recorder.log.ledger
+        superseded = deque(
+            entry.offset
+            for entry in ledger.between(self._recorder.log.log_start, witness + 1)
+            # A broker may keep a producer's record in order to remember its sequence.
+            if entry.transaction is None and not entry.write.idempotent
+            if entry.record.key is not None
+            if (successor := ledger.successor(entry)) and successor.offset <= witness + 1
+        )
+
+        def survivor() -> str:
+            offset = self._reading.drop_removed(superseded)
+            return "" if offset is None else f"a superseded record at offset {offset}"
+
+        self._recorder.await_goal(Goal.CLEANING, witness, self._nudging(survivor), nothing)
+
+    def _prove_cold_read(self) -> None:
+        """Of the last sealed record that the log must hold, by the proof that the target has."""
+        recorder, log = self._recorder, self._recorder.log
+        handle, proof = recorder.testbed.handle, recorder.store_proof
+        evicts = log.policy.local.size_bytes <= 1 or not handle.offers(Capability.LOCAL_TIER)
+        if not (log.policy.uploads and evicts and handle.offers(Control.COLD_READS)):
+            return
+        sealed = _before_last_filler(log, at_most=log.ledger.first_unsettled_offset)
+        offset = next((entry.offset for entry in sealed if log.must_hold(entry)), None)
+        if offset is None or log.is_remote(offset) or log.chaos.faults:
+            return
+        start_ms, dialect = recorder.now_ms(), handle.dialect
+        if dialect.cold_read_proof is ColdReadProof.LOCAL_START and not dialect.wipes:
+            is_proved = self._await_eviction(offset + 1, Goal.COLD_READ)
+        else:
+            prove = partial(proof.prove, offset) if proof else bool  # which does its own waiting
+            is_proved = recorder.await_goal(Goal.COLD_READ, offset, prove, within_s=0)
+        if is_proved:
+            recorder.record(ProvedRemote, start_ms, offset=offset)
+
+    def _expiry_owed_by_any_design(self) -> int:
+        """The log start that retention owes, whatever it removes at a time."""
+        recorder, log = self._recorder, self._recorder.log
+        limits, unit_bytes = log.policy.total, recorder.sealing.segment_bytes
+        first_young = _first_younger_than(log, limits.age_ms)
+        if first_young < log.ledger.least_end and not recorder.testbed.handle.offers(
+            Capability.SEGMENTS
+        ):
+            first_young = 0  # the young record may share its unit of storage with all the old ones
+        unit_bytes = max(unit_bytes, log.ledger.largest_batch_bytes)
+        first_needed = _first_of_newest(log, _SEVERAL_TIMES * (limits.size_bytes + unit_bytes))
+        expired = _before_last_filler(log, at_most=max(first_young, first_needed))
+        return next((entry.offset + 1 for entry in expired), 0)
+
+    def _await_eviction(self, below: int, goal: Goal = Goal.EVICTION) -> bool:
         recorder = self._recorder
         ask = partial(self._reading.ask, OffsetQuery.LOCAL_START)
         look = partial(proven_local_start, recorder.probe, recorder.partition, ask, at_least=below)
-        self._reach(Goal.EVICTION, below, lambda: recorder.once(look) or 0)
+        return self._reach(goal, below, lambda: recorder.once(look) or 0)
 
     def _expire_what_is_uploaded(self) -> None:
         log = self._recorder.log
@@ -149,6 +250,12 @@ def _last_boundary(log: LogModel, at_most: float = inf) -> int:
     return max((boundary for boundary in boundaries if boundary <= at_most), default=0)
 
 
+def _before_last_filler(log: LogModel, at_most: float) -> Iterator[Written]:
+    """The records that the last filler up to this offset has sealed, the newest first."""
+    filler = max((each for each in log.tiers.fillers if each <= at_most), default=0)
+    return reversed(log.ledger.between(0, filler))
+
+
 def _first_younger_than(log: LogModel, age_ms: float) -> int:
     """A transaction's record counts as young: its marker is dated now, and shields its segment."""
     if log.allowed.compacts or log.ledger.has_unseen_writes or log.ledger.has_empty_transactions:
@@ -167,12 +274,17 @@ def _end_of_old_data(log: LogModel) -> int:
     return first_young if first_young == log.ledger.least_end else _last_boundary(log, first_young)
 
 
-def _owed_log_start(log: LogModel) -> int:
-    limits = log.policy.total
-    left_bytes, first_needed = 0, 0
+def _first_of_newest(log: LogModel, size_bytes: float) -> int:
+    """Where the newest batches that add up to this size begin, or 0 if that is not known."""
+    left_bytes = 0
     for span in reversed(log.ledger.spans.values()) if not log.allowed.compacts else ():
         left_bytes += span.size_bytes
-        if left_bytes >= limits.size_bytes + log.tiers.segment_bytes:
-            first_needed = span.first_offset
-            break
+        if left_bytes >= size_bytes:
+            return span.first_offset
+    return 0
+
+
+def _owed_log_start(log: LogModel) -> int:
+    limits = log.policy.total
+    first_needed = _first_of_newest(log, limits.size_bytes + log.tiers.segment_bytes)
     return _last_boundary(log, at_most=max(_first_younger_than(log, limits.age_ms), first_needed))

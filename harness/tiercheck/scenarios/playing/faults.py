@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from tiercheck.faults.rules import Action, Operation, Rule
 from tiercheck.history.events import Faulted, FaultFired, Healed
+from tiercheck.kafka.cluster_handle import Capability
 from tiercheck.outcomes import NotRun
 from tiercheck.scenarios.playing.recorder import Recorder
 from tiercheck.scenarios.steps import Fault
@@ -56,6 +57,9 @@ class ScenarioFaults:
         recorder = self._recorder
         if (gate := recorder.testbed.gate) is None:
             raise NotRun("this target does not offer store faults")
+        is_in_background = recorder.testbed.handle.offers(Capability.BACKGROUND_UPLOAD)
+        if step.operation is Operation.COPY and not is_in_background:
+            raise NotRun("a fault on uploads would stop the writes, as this broker uploads first")
         delay_ms = int(recorder.deadlines.round_s * 500) if step.action is Action.DELAY else 0
         topic_id = recorder.log.topic_id
         return gate.add(Rule(step.action, step.operation, topic_id, step.phase, delay_ms=delay_ms))

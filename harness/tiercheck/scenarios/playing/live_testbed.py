@@ -3,12 +3,14 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 
 from tiercheck.checks.context import Context
 from tiercheck.errors import HarnessError, TargetUnavailable
 from tiercheck.history.events import Stop
 from tiercheck.kafka.cluster_handle import Control
 from tiercheck.kafka.transport import TcpTransport
+from tiercheck.scenarios.playing.live_store_proof import LiveStoreProof
 from tiercheck.scenarios.playing.testbed import Testbed
 from tiercheck.waiting.clock import SystemClock
 
@@ -21,6 +23,7 @@ class _LivePower:
     def stop(self, how: Stop, after_operations: Sequence[int]) -> None:
         kill = how is not Stop.RESTART
         self._context.cluster_control.restart(kill)
+        self._context.session.reset()
         self._went_down = Stop.KILL if kill else how
 
     def recover(self, *, hasten: bool = False) -> Stop | None:
@@ -38,9 +41,10 @@ def live_testbed(context: Context, seed: int, nodes: int = 1) -> Iterator[Testbe
             f"a scenario for {nodes} nodes is on the wrong cluster: see @three_nodes"
         )
     handle, deadlines = context.handle, context.handle.dialect.deadlines
+    topic = f"{handle.name_prefix}-{secrets.token_hex(5)}.scenario"
     with closing(TcpTransport(deadlines.silence_s, handle.security)) as transport:
         yield Testbed(
-            topic=f"{handle.name_prefix}-{secrets.token_hex(5)}.scenario",
+            topic=topic,
             handle=handle,
             transport=transport,
             clock=SystemClock(),
@@ -50,4 +54,5 @@ def live_testbed(context: Context, seed: int, nodes: int = 1) -> Iterator[Testbe
             if context.exclusive and context.has(Control.RESTART)
             else None,
             act_on=context.act_on if nodes > 1 else None,
+            open_store_proof=partial(LiveStoreProof, context, topic),
         )

@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 from tiercheck.faults.rules import Action, Operation
 from tiercheck.history.events import History, Stop, Trimmed
-from tiercheck.kafka.cluster_handle import Control
+from tiercheck.kafka.cluster_handle import Control, asks_for_tiering
 from tiercheck.kafka.quirks import Quirk
-from tiercheck.outcomes import Inconclusive, NotRun
+from tiercheck.outcomes import Inconclusive, NotRun, PossibleBreach
 from tiercheck.scenarios import steps
+from tiercheck.scenarios.needs import follows_kafka
 from tiercheck.scenarios.playing.background import Background
 from tiercheck.scenarios.playing.faults import ScenarioFaults
 from tiercheck.scenarios.playing.outages import Outages
 from tiercheck.scenarios.playing.reading import Reading
 from tiercheck.scenarios.playing.recorder import Recorder
-from tiercheck.scenarios.playing.testbed import OpenTestbed, Testbed
+from tiercheck.scenarios.playing.testbed import OpenTestbed
 from tiercheck.scenarios.playing.topic_life import TopicLife
 from tiercheck.scenarios.playing.writing import Writing
+from tiercheck.tiering.topic_settings import sealing_of
 from tiercheck.wire.codes import Isolation, OffsetQuery
 
 
@@ -29,24 +31,36 @@ class Recording(NamedTuple):
 
 
 def play(
-    scenario: steps.Scenario, open_testbed: OpenTestbed, awaited_faults: Collection[Operation] = ()
+    scenario: steps.Scenario,
+    open_testbed: OpenTestbed,
+    awaited_faults: Collection[Operation] = (),
+    design_areas: frozenset[str] | None = None,
 ) -> Recording:
-    """A fault on one of the `awaited_faults` is healed only once it has had time to fire."""
+    """Plays a scenario on a broker that claims Kafka's design in `design_areas` (None for all).
+
+    A fault on one of the `awaited_faults` is healed only once it has had time to fire.
+    """
     several = {"nodes": scenario.nodes} if scenario.nodes > 1 else {}
     with open_testbed(scenario.seed, **several) as testbed:
-        return _Player(testbed, scenario, awaited_faults).play()
+        changes = (step.settings for step in scenario.steps if isinstance(step, steps.Reconfigure))
+        # A topic that is tiered later needs from the start the segments that tiering takes.
+        tiered = next(filter(asks_for_tiering, (scenario.settings, *changes)), {})
+        sealing = sealing_of(testbed.handle.dialect, tiered)
+        is_kafkas = follows_kafka(testbed.handle, design_areas)
+        recorder = Recorder(testbed, sealing, follows_kafka=is_kafkas)
+        return _Player(recorder, scenario, awaited_faults).play()
 
 
 class _Player:
     def __init__(
-        self, testbed: Testbed, scenario: steps.Scenario, awaited_faults: Collection[Operation]
+        self, recorder: Recorder, scenario: steps.Scenario, awaited_faults: Collection[Operation]
     ) -> None:
         self._steps = scenario.steps
-        self._recorder = recorder = Recorder(testbed)
+        self._recorder = recorder
         self._faults = ScenarioFaults(recorder, awaited_faults)
         self._topic = TopicLife(recorder, scenario.settings, self._faults)
         self._reading = Reading(recorder)
-        self._writing = Writing(recorder, self._reading)
+        self._writing = Writing(recorder, self._reading, self._topic)
         self._background = Background(recorder, self._reading, self._writing)
         self._outages: Outages | None = None
         if recorder.nodes is not None:
@@ -63,7 +77,9 @@ class _Player:
                     self._take(step)
             recorder.step = 0
             self._close()
-        except Inconclusive as error:
+        except PossibleBreach as error:
+            if not recorder.note_breach(error) and not isinstance(error, Inconclusive):
+                raise
             return Recording(History(recorder.events), str(error))
         finally:
             self._topic.abandon()
@@ -186,9 +202,9 @@ class _Player:
         answer = recorder.persist(
             "DeleteRecords", lambda: recorder.probe.delete_records(recorder.partition, offset)
         )
-        recorder.record(
-            Trimmed, start_ms, offset=offset, error=answer.error, low_watermark=answer.offset
-        )
+        end = None if recorder.follows_kafka else self._reading.ask(OffsetQuery.LOG_END)
+        answered = {"error": answer.error, "low_watermark": answer.offset, "log_end": end}
+        recorder.record(Trimmed, start_ms, offset=offset, **answered)
 
     def _recreate(self) -> None:
         self._rejoin()
@@ -201,12 +217,14 @@ class _Player:
             self._reading.await_segment_metadata()
         self._topic.delete(uploads_settled=self._uploads_are_settled())
         self._topic.create()
-        self._writing.forget_producers()
+        self._writing.begin_anew()
 
     def _uploads_are_settled(self) -> bool:
         log = self._recorder.log
         if not log.allowed.uploads or not log.ledger.written:
             return True
+        if not log.follows_kafka:
+            return False  # nothing shows which uploads are due
         sealed_below = log.tiers.may_be_sealed_below
         sealed_end = sealed_below - (sealed_below == log.ledger.least_end)
         return log.policy.uploads and self._reading.ask(OffsetQuery.LAST_TIERED) + 1 >= sealed_end

@@ -1,14 +1,19 @@
 """A scenario's fetches and offset queries."""
 
+from collections import deque
+from functools import partial
+from itertools import takewhile
+
 from tiercheck.faults.rules import Action, JournalEntry, Operation, Phase, StoreCall
 from tiercheck.history.chaos import READS
 from tiercheck.history.events import Bounds, Fetched, Goal, LookedUp, Span
+from tiercheck.history.portable_log import PortableLog
 from tiercheck.kafka.cluster_handle import QUERY_CAPABILITIES
 from tiercheck.kafka.probe import FetchReply, OffsetAnswer
 from tiercheck.kafka.quirks import Quirk
 from tiercheck.kafka.reader import delivered_records
 from tiercheck.outcomes import Inconclusive, PromiseBroken
-from tiercheck.scenarios.playing.recorder import Recorder
+from tiercheck.scenarios.playing.recorder import Recorder, abridged
 from tiercheck.scenarios.steps import Anchor, Position
 from tiercheck.tiering.finished_uploads import FinishedUploads
 from tiercheck.wire.batches import BatchHeader
@@ -16,6 +21,7 @@ from tiercheck.wire.codes import RETRIABLE_ERRORS, ErrorCode, Isolation, OffsetQ
 
 _LAST_TIME_MS = 2**63 - 1
 _SCAN_MAX_BYTES = 64 * 1024
+_OF_KAFKAS_TIERS = (OffsetQuery.LOCAL_START, OffsetQuery.LAST_TIERED, OffsetQuery.PENDING_UPLOAD)
 _ANCHORS = {
     Anchor.LOG_START: OffsetQuery.LOG_START,
     Anchor.LOCAL_START: OffsetQuery.LOCAL_START,
@@ -33,7 +39,9 @@ class Reading:
         self._uploads = FinishedUploads(recorder.session, recorder.probe, recorder.wait)
 
     def can_ask(self, query: OffsetQuery) -> bool:
-        """Whether the broker answers this kind of ListOffsets."""
+        """Whether the broker answers this kind of ListOffsets, and the checkers can judge that."""
+        if query in _OF_KAFKAS_TIERS and not self._recorder.follows_kafka:
+            return False
         capabilities = self._recorder.testbed.handle.capabilities
         return query not in QUERY_CAPABILITIES or QUERY_CAPABILITIES[query] in capabilities
 
@@ -53,14 +61,17 @@ class Reading:
         """A lookup by time is refused until then. One that nothing matches reads no object."""
         recorder = self._recorder
         recorder.persist(
-            "a lookup by time",
+            "ListOffsets",
             lambda: recorder.probe.list_offset(recorder.partition, _LAST_TIME_MS),
         )
 
     def resolve(self, position: Position) -> int:
         """The offset that a position stands for now."""
-        written = self._recorder.log.ledger.written
-        if position.anchor is Anchor.WRITE:
+        log = self._recorder.log
+        written = log.ledger.written
+        if log.proved_remote and position.anchor in (Anchor.LOCAL_START, Anchor.LAST_TIERED):
+            offset = log.proved_remote[-1] + (position.anchor is Anchor.LOCAL_START)
+        elif position.anchor is Anchor.WRITE:
             offset = written[position.index % len(written)].offset if written else 0
         else:
             query = _ANCHORS[position.anchor]
@@ -91,7 +102,8 @@ class Reading:
         """Before a transaction ends or a fault heals, since what got past it shows only now."""
         log = self._recorder.log
         is_held = log.ledger.first_open_offset < log.tiers.may_be_sealed_below
-        if log.allowed.tiers and (is_held or log.chaos.is_faulty(Operation.COPY)):
+        shows_uploads = log.allowed.tiers and log.follows_kafka
+        if shows_uploads and (is_held or log.chaos.is_faulty(Operation.COPY)):
             self._recorder.linger()
             self.bounds()
 
@@ -108,7 +120,7 @@ class Reading:
         if recorder.log.chaos.is_faulty(*READS):
             answer = recorder.once(request)
         else:
-            answer = recorder.persist("a lookup by time", request)
+            answer = recorder.persist("ListOffsets", request)
         if answer is not None:
             recorder.record(
                 LookedUp,
@@ -138,23 +150,49 @@ class Reading:
 
         def obstacle() -> str | None:
             latest[0] = self._fetch_once(offset, isolation, max_bytes)
-            return _obstacle(latest[0])
+            return _obstacle(latest[0], recorder.log)
 
-        if _obstacle(latest[0]) and not recorder.log.chaos.is_faulty(*READS):
+        if (first := _obstacle(latest[0], recorder.log)) and not recorder.log.chaos.is_faulty(
+            *READS
+        ):
             # Errors may last as long as a restarted broker loads. Empty replies have no such cause.
             deadlines = recorder.deadlines
-            is_empty = _obstacle(latest[0]) == ErrorCode.NONE.name
+            is_empty = first == ErrorCode.NONE.name
             within_s = 2 * deadlines.prompt_s if is_empty else deadlines.background_s
             recorder.await_goal(Goal.READ, offset, obstacle, lambda why: not why, within_s=within_s)
         return latest[0]
 
     def is_gone(self, offset: int) -> bool:
-        """Not recorded."""
-        recorder = self._recorder
-        reply = recorder.persist("a fetch", lambda: self._request(offset, Isolation(0), 1))
+        """Whether the cleaner has taken the older record out of a witness's batch."""
+        reply = self._peek(offset, 1)
         if reply.error or not reply.batches:
             return reply.error == ErrorCode.OFFSET_OUT_OF_RANGE
         return all(record.value != b"older" for record in reply.batches[0].records())
+
+    def drop_removed(self, offsets: deque[int]) -> int | None:
+        """Drops the leading offsets whose records are gone, and gives the first that is left."""
+        while offsets:
+            reply, held = self._peek(offsets[0], _SCAN_MAX_BYTES), set[int]()
+            if reply.error == ErrorCode.OFFSET_OUT_OF_RANGE:
+                below = self.ask(OffsetQuery.LOG_START)
+            else:
+                below = max((batch.header.last_offset + 1 for batch in reply.batches), default=0)
+                held = {r.offset for r in delivered_records(reply, Isolation.READ_UNCOMMITTED)}
+            if offsets[0] >= below or offsets[0] in held:
+                return offsets[0]
+            while offsets and offsets[0] < below and offsets[0] not in held:
+                offsets.popleft()
+        return None
+
+    def _peek(self, offset: int, max_bytes: int) -> FetchReply:
+        """A fetch for the player's own use, which is recorded only if its reply is damaged."""
+        isolation = Isolation.READ_UNCOMMITTED
+        try:
+            request = partial(self._request, offset, isolation, max_bytes)
+            return self._recorder.persist("Fetch", request)
+        except PromiseBroken as corrupt:
+            self._fetch_once(offset, isolation, max_bytes)
+            raise Inconclusive(f"a fetch gave {corrupt.violations[0].observed}") from corrupt
 
     def _request(self, offset: int, isolation: Isolation, max_bytes: int) -> FetchReply:
         partition = self._recorder.partition
@@ -180,7 +218,9 @@ class Reading:
         if reply.error:
             return {"error": reply.error}
         return {
-            "records": [r for r in delivered_records(reply, isolation) if r.offset >= offset],
+            "records": abridged(
+                r for r in delivered_records(reply, isolation) if r.offset >= offset
+            ),
             "batches": [_span(batch.header) for batch in reply.batches],
             "size_bytes": reply.size_bytes,
             # A reply whose remote read timed out may state none of these.
@@ -190,7 +230,7 @@ class Reading:
         }
 
     def _store_calls(self) -> dict[str, int]:
-        if (gate := self._recorder.testbed.gate) is None:
+        if (gate := self._recorder.testbed.gate) is None or not self._recorder.follows_kafka:
             return {}
         journal = gate.journal(self._recorder.log.topic_id)
         copies = [entry for entry in journal if entry.call.operation is Operation.COPY]
@@ -250,11 +290,20 @@ def _readable_end(fetched: Fetched) -> float:
     return float("inf") if end is None else end
 
 
-def _obstacle(fetched: Fetched | None) -> str | None:
+def _obstacle(fetched: Fetched | None, log: PortableLog) -> str | None:
     """Why a client would try again, if it would."""
     if fetched is None:
         return "no reply"
     if fetched.error or fetched.damage:
         return error_name(fetched.error) if fetched.error in RETRIABLE_ERRORS else None
     has_no_data = fetched.next_offset <= fetched.offset < _readable_end(fetched)
-    return ErrorCode.NONE.name if has_no_data else None
+    return ErrorCode.NONE.name if has_no_data and _is_owed_data(fetched, log) else None
+
+
+def _is_owed_data(fetched: Fetched, log: PortableLog) -> bool:
+    """Where offsets are not dense, those before the log end may hold nothing that is served."""
+    if log.ledger.is_dense:
+        return True
+    end, shows_all = _readable_end(fetched), fetched.isolation is Isolation.READ_UNCOMMITTED
+    ahead = takewhile(lambda entry: entry.offset < end, log.ledger.starting_at(fetched.offset))
+    return any(log.must_hold(entry) and (shows_all or entry.is_committed) for entry in ahead)

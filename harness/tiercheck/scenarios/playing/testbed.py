@@ -13,6 +13,7 @@ from tiercheck.kafka.transport import Transport
 from tiercheck.outcomes import Inconclusive
 from tiercheck.stores.layouts import Layout
 from tiercheck.waiting.clock import Clock
+from tiercheck.wire.records import Record
 
 
 class GateControl(Protocol):
@@ -53,6 +54,16 @@ class Power(Protocol):
         """
 
 
+class StoreProof(Protocol):
+    """Proves that a topic's reads come from the store, by the store's journal or by a restart."""
+
+    def note(self, records: Sequence[Record], *, are_random: bool, may_read: bool) -> None:
+        """Takes an acknowledged batch, so that it can be recognised in objects and files."""
+
+    def prove(self, offset: int) -> bool:
+        """Waits for the proof that a read of this offset is remote. It may restart the broker."""
+
+
 @dataclass(frozen=True)
 class Testbed:
     """Everything that one scenario may use of its target."""
@@ -69,6 +80,8 @@ class Testbed:
     # own code gave up. `transport` raises `NoReply` for a node that is down, at once, and for one
     # that is paused, after its timeout.
     act_on: Callable[[NodeAction, int], None] | None = None
+    # Is given a new topic's ID, and what to call after each restart that a proof makes.
+    open_store_proof: Callable[[str, Callable[[], object]], StoreProof] | None = None
 
 
 # Is given the scenario's seed, and the keyword `nodes` if the scenario has several.

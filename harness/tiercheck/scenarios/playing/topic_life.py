@@ -3,19 +3,23 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from uuid import uuid4
 
 from tiercheck.checks.cluster import PLAIN
 from tiercheck.errors import TargetUnavailable
 from tiercheck.faults.rules import Action, Operation
 from tiercheck.history import events
 from tiercheck.kafka.admin import Answer, Settings
-from tiercheck.kafka.cluster_handle import Capability
+from tiercheck.kafka.cluster_handle import Capability, asks_for_tiering
 from tiercheck.outcomes import Inconclusive
 from tiercheck.scenarios.playing.faults import ScenarioFaults
 from tiercheck.scenarios.playing.recorder import Recorder
 from tiercheck.scenarios.steps import MIN_IN_SYNC
+from tiercheck.tiering.opaque_layout import OpaqueLayout
+from tiercheck.tiering.topic_settings import for_new_topic, showable, within_limits
 from tiercheck.waiting.waits import Expired, nothing
 from tiercheck.wire.codes import ConfigResource, ErrorCode, OffsetQuery, error_name
+from tiercheck.wire.ids import format_id
 
 # Any dirty byte starts a pass, so that a scenario can wait for one.
 _BASE_SETTINGS: Settings = {**PLAIN, "min.cleanable.dirty.ratio": 0, "min.compaction.lag.ms": 0}
@@ -32,19 +36,18 @@ class TopicLife:
         self._settings = dict(settings)
         self._faults = faults
         self._exists = False
-        self._ids_with_objects: list[str] = []
+        self._usual_segment_ms: str | float | None = None
+        self._had_objects: dict[str, bool] = {}  # by the ID of each topic that may have left some
+        self._ids: list[str] = []
 
     def create(self) -> None:
         """Creates the topic with the scenario's first settings, and waits until it is served."""
         recorder, start_ms = self._recorder, self._recorder.now_ms()
         dialect = recorder.testbed.handle.dialect
-        sizing = {dialect.segment_bytes_setting: dialect.segment_bytes}
-        settings: Settings = {
-            **_BASE_SETTINGS,
-            **dialect.topic_settings,
-            **sizing,
-            **self._settings,
-        }
+        base = for_new_topic(dialect, {**_BASE_SETTINGS, **self._settings}, recorder.sealing)
+        own = {key: value for key, value in base.items() if key in self._settings}
+        settings: Settings = {**base, **dialect.topic_settings, **own}
+        self._usual_segment_ms = settings.get("segment.ms")
         replicas = list(recorder.nodes.addresses) if recorder.nodes else []
         if replicas:
             settings = {**settings, "min.insync.replicas": MIN_IN_SYNC}
@@ -64,38 +67,56 @@ class TopicLife:
         self._await_applied(is_created)
         metadata = recorder.persist("Metadata", lambda: recorder.session.metadata(self._name))
         leader = recorder.nodes.placement(recorder.partition).leader if recorder.nodes else 1
+        topic_id = metadata.topic_id or ""
+        if not topic_id or (topic_id in self._ids and not recorder.follows_kafka):
+            topic_id = format_id(uuid4())  # the store's watch must tell namesakes apart
+        self._ids.append(topic_id)
         recorder.record(
             events.Created,
             start_ms,
-            topic_id=metadata.topic_id or "",
+            topic_id=topic_id,
             settings=self._settings,
-            segment_bytes=dialect.segment_bytes,
+            segment_bytes=recorder.sealing.segment_bytes,
             may_compact_tiered=Capability.TIERED_COMPACTION in recorder.testbed.handle.capabilities,
             nodes=len(replicas) or 1,
             leader=leader,
+            follows_kafka=recorder.follows_kafka,
         )
+        open_proof, layout = recorder.testbed.open_store_proof, recorder.testbed.layout
+        if open_proof and (not recorder.follows_kafka or isinstance(layout, OpaqueLayout)):
+            recorder.store_proof = open_proof(topic_id, recorder.note_restart)
         self._faults.apply_to_new_topic()
 
     def alter(self, settings: dict[str, str]) -> None:
         """Asks for a change of settings, and waits until an accepted one shows."""
         recorder, start_ms = self._recorder, self._recorder.now_ms()
-        admin, topic = recorder.admin, (ConfigResource.TOPIC, self._name)
         was_tiered = recorder.log.policy.tiers
-        answer = recorder.persist("a change of settings", lambda: admin.alter(*topic, settings))
+        is_tiered = was_tiered or asks_for_tiering(settings)
+        fitted = within_limits(recorder.testbed.handle.dialect, settings, is_tiered=is_tiered)
+        answer = self._request_change(fitted)
         recorder.record(events.Altered, start_ms, settings=settings, error=answer.error)
         if answer.accepted:
-            self._await_applied(
-                lambda: all(admin.shows(self._name, settings, at) for at in recorder.present)
-            )
+            self._await_shown(fitted)
         if was_tiered and not recorder.log.policy.tiers:
             stored = self._objects_by_segment_id(recorder.log.topic_id)
             recorder.record(events.Untiered, start_ms, segment_ids=list(stored))
 
+    def set_segment_ms(self, segment_ms: int | None) -> None:
+        """For sealing by time. No checker knows this setting, so the history lacks the change."""
+        settings = {"segment.ms": segment_ms or self._usual_segment_ms}
+        if not (answer := self._request_change(settings)).accepted:
+            raise Inconclusive(f"the broker refused the settings {settings}: {answer}")
+        self._await_shown(settings)
+
+    def pause(self, seconds: float) -> None:
+        """Lets the active segment age."""
+        self._recorder.testbed.clock.pause(seconds)
+
     def delete(self, *, uploads_settled: bool) -> None:
         """Deletes the topic, and waits until no node lists it."""
         recorder, start_ms = self._recorder, self._recorder.now_ms()
-        if self._objects_of(recorder.log.topic_id) or not uploads_settled:
-            self._ids_with_objects.append(recorder.log.topic_id)
+        if (has_objects := bool(self._objects_of(recorder.log.topic_id))) or not uploads_settled:
+            self._had_objects[recorder.log.topic_id] = has_objects
         recorder.record(events.Deleted, start_ms, uploads_settled=uploads_settled)
         is_held = (Operation.DELETE, Action.HOLD) in recorder.log.chaos.faults
         first = recorder.once(self._request_deletion) if is_held else None
@@ -117,7 +138,7 @@ class TopicLife:
         recorder, within_s = self._recorder, self._recorder.deadlines.background_s
         if recorder.testbed.layout is None:
             return
-        for topic_id in reversed(self._ids_with_objects):
+        for topic_id, had_objects in reversed(self._had_objects.items()):
             start_ms, objects, by_segment_id = recorder.now_ms(), 0, {}
             try:
                 recorder.wait.poll(
@@ -132,7 +153,9 @@ class TopicLife:
                 by_segment_id = self._objects_by_segment_id(topic_id)
                 objects = self._objects_of(topic_id)
             left = {"objects": objects, "objects_by_segment_id": by_segment_id}
-            recorder.record(events.Leftovers, start_ms, topic_id=topic_id, **left)
+            recorder.record(
+                events.Leftovers, start_ms, topic_id=topic_id, had_objects=had_objects, **left
+            )
             within_s = recorder.deadlines.prompt_s
 
     def abandon(self) -> None:
@@ -141,6 +164,17 @@ class TopicLife:
         if self._exists:
             with suppress(TargetUnavailable):
                 self._request_deletion()
+
+    def _request_change(self, settings: Settings) -> Answer:
+        request = partial(self._recorder.admin.alter, ConfigResource.TOPIC, self._name, settings)
+        return self._recorder.persist("IncrementalAlterConfigs", request)
+
+    def _await_shown(self, settings: Settings) -> None:
+        recorder = self._recorder
+        if shown := showable(recorder.testbed.handle.dialect, settings):
+            self._await_applied(
+                lambda: all(recorder.admin.shows(self._name, shown, at) for at in recorder.present)
+            )
 
     def _await_applied(self, is_applied: Callable[[], bool]) -> None:
         recorder = self._recorder

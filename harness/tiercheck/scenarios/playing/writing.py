@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
+from random import Random
 
-from tiercheck.history.events import Ended, RequestOutcome, Resent, Wrote
+from tiercheck.history.events import Ended, Goal, RequestOutcome, Resent, Wrote
 from tiercheck.kafka.nodes import Nodes
 from tiercheck.kafka.probe import OffsetAnswer
-from tiercheck.outcomes import Inconclusive
+from tiercheck.outcomes import Inconclusive, Unsupported
 from tiercheck.scenarios.playing.reading import Reading
-from tiercheck.scenarios.playing.recorder import Recorder
+from tiercheck.scenarios.playing.recorder import Recorder, abridged
 from tiercheck.scenarios.steps import Put, Transact, Write
-from tiercheck.tiering.sealing import FILLER_KEY, Sealer, filler_value_bytes
-from tiercheck.waiting.waits import Expired
+from tiercheck.tiering.sealing import FILLER_KEY, RollTimer, Sealer
+from tiercheck.waiting.waits import Expired, at_least
 from tiercheck.wire.batches import NO_PRODUCER, Batch, ProducerStamp, build_batch
-from tiercheck.wire.codes import ErrorCode, OffsetQuery, error_name
+from tiercheck.wire.codes import ErrorCode, Isolation, OffsetQuery, error_name
 from tiercheck.wire.compression import Codec
 from tiercheck.wire.records import Record
 
@@ -34,6 +36,9 @@ _MAYBE_APPENDED = (
 )
 # The refusals that a checker judges. Any other means that the scenario cannot go on.
 _JUDGED_REFUSALS = (ErrorCode.INVALID_RECORD, ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER)
+# A broker need not take every codec, nor records from long ago.
+_LAWFUL_REFUSALS = (ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, ErrorCode.INVALID_TIMESTAMP)
+_FILLER_ATTEMPTS = 10  # more than the crashes that one step can arrange
 
 
 @dataclass
@@ -47,22 +52,25 @@ class _Producer:
 class Writing:
     """Makes and records a scenario's writes and transactions."""
 
-    def __init__(self, recorder: Recorder, reading: Reading) -> None:
+    def __init__(self, recorder: Recorder, reading: Reading, timer: RollTimer) -> None:
         self._recorder = recorder
         self._reading = reading
-        self._sealer = Sealer(recorder.partition, recorder.testbed.handle.dialect)
+        dialect = recorder.testbed.handle.dialect
+        self._new_sealer = partial(Sealer, recorder.partition, dialect, recorder.sealing, timer)
+        self._sealer = self._new_sealer()
         self._serials = count()  # they make every record distinct, also from an earlier topic's
         self._transactions = count()
         self._producers: dict[int | None, _Producer] = {}  # None: the idempotent one
 
-    def forget_producers(self) -> None:
-        """Lets a new topic begin with new producers."""
+    def begin_anew(self) -> None:
+        """Lets a new topic begin with new producers and an empty segment."""
+        self._sealer = self._new_sealer()
         self._producers.clear()
 
     def write(self, step: Write) -> None:
         """Writes the step's batch."""
         if step.records:
-            producer = self._producer(None) if step.idempotent else None
+            producer = self._idempotent_producer() if step.idempotent else None
             self._send(self._records(step.records), producer, Codec[step.codec.upper()])
 
     def write_in_haste(self, puts: Sequence[Put], nodes: Nodes, leader: int) -> None:
@@ -103,22 +111,28 @@ class Writing:
         if is_idle or offset < recorder.log.greatest_log_start():
             return  # a broker may forget a producer by its records' age, or along with them
         start_ms = recorder.now_ms()
-        answer = recorder.persist("a write", lambda: self._produce(batch, producer))
+        answer = recorder.persist("Produce", lambda: self._produce(batch, producer))
         recorder.record(
             Resent, start_ms, original_offset=offset, error=answer.error, offset=answer.offset
         )
 
     def seal(self) -> None:
-        """Sealing does not depend on record time. The filler is dated like the record before."""
-        log = self._recorder.log
-        written = log.ledger.written
+        """Writes a filler that begins a new segment. It is dated like the record before it."""
+        written, key = self._recorder.log.ledger.written, FILLER_KEY.encode()
         at_ms = written[-1].record.timestamp_ms if written else self._recorder.began_ms
-        key = FILLER_KEY.encode()
-        size_bytes = filler_value_bytes(log.tiers.segment_bytes, key)
-        while True:  # a scenario has only so many crashes
-            value = (b"%d" % next(self._serials)).ljust(size_bytes, b".")
-            if self._send([Record(0, at_ms, key, value)], None, seals=True) is not None:
+        for size_bytes in self._sealer.padding_value_bytes():
+            self._fill(b"padding-%d" % next(self._serials), size_bytes, at_ms, seals=False)
+        at_ms = self._sealer.filler_time_ms(at_ms)
+        self._fill(key, self._sealer.filler_value_bytes(key), at_ms, seals=True)
+
+    def _fill(self, key: bytes, size_bytes: int, at_ms: int, *, seals: bool) -> None:
+        for _ in range(_FILLER_ATTEMPTS):
+            # A broker that compresses what it stores must not be able to shrink it.
+            random = Random(f"{self._recorder.testbed.topic}:{next(self._serials)}")
+            record = Record(0, at_ms, key, random.randbytes(size_bytes))
+            if self._send([record], None, seals=seals, is_random=True) is not None:
                 return
+        raise Inconclusive(f"none of {_FILLER_ATTEMPTS} fillers was acknowledged")
 
     def write_witness(self) -> int | None:
         """A record that its neighbour supersedes. Once it is gone, the cleaner has been there."""
@@ -147,6 +161,7 @@ class Writing:
         codec: Codec = Codec.NONE,
         *,
         seals: bool = False,
+        is_random: bool = False,
         deliver: Callable[[Batch], OffsetAnswer | None] | None = None,
     ) -> int | None:
         """The batch's offset, if it was acknowledged."""
@@ -162,7 +177,7 @@ class Writing:
         answer = deliver(batch) if deliver else self._deliver(batch, producer)
         if answer is None or answer.error in _MAYBE_APPENDED:
             outcome = RequestOutcome.UNKNOWN
-        elif answer.error in _JUDGED_REFUSALS and not seals:
+        elif not is_random and self._is_judged_refusal(answer.error, records):
             outcome = RequestOutcome.REFUSED
         else:
             _require("a write", answer.error)
@@ -175,7 +190,7 @@ class Writing:
         recorder.record(
             Wrote,
             start_ms,
-            records=records,
+            records=abridged(records),
             outcome=outcome,
             error=answer.error if answer else ErrorCode.NONE,
             size_bytes=len(batch.data),
@@ -184,14 +199,26 @@ class Writing:
             idempotent=producer is not None and transaction is None,
             seals=seals,
         )
+        self._sealer.after_write(records if outcome is RequestOutcome.OK else ())
+        if outcome is RequestOutcome.OK and recorder.store_proof and recorder.log.allowed.tiers:
+            may_read = not recorder.log.chaos.faults
+            recorder.store_proof.note(records, are_random=is_random, may_read=may_read)
         if outcome is RequestOutcome.UNKNOWN and deliver is None:
             self._reading.ask(OffsetQuery.LOG_END)  # ends the scenario if the broker stays silent
         return records[0].offset if outcome is RequestOutcome.OK else None
 
+    def _is_judged_refusal(self, error: int, records: Sequence[Record]) -> bool:
+        """Whether the scenario can go on without this batch, and leave the error to a checker."""
+        if error in _JUDGED_REFUSALS:
+            return True
+        is_owed = self._recorder.log.allowed.compacts and any(r.key is None for r in records)
+        is_lawful = error in _LAWFUL_REFUSALS and not self._recorder.follows_kafka
+        return is_lawful or (is_owed and error == ErrorCode.CORRUPT_MESSAGE)
+
     def _deliver(self, batch: Batch, producer: _Producer | None) -> OffsetAnswer | None:
         recorder = self._recorder
         if producer is not None:
-            return recorder.persist("a write", lambda: self._produce(batch, producer))
+            return recorder.persist("Produce", lambda: self._produce(batch, producer))
         return recorder.wait.poll(
             "the partition's leader takes a write",
             lambda: recorder.once(lambda: recorder.probe.produce(recorder.partition, batch)),
@@ -201,6 +228,19 @@ class Writing:
     def _produce(self, batch: Batch, producer: _Producer) -> OffsetAnswer:
         recorder = self._recorder
         return recorder.probe.produce(recorder.partition, batch, producer.transactional_id)
+
+    def _idempotent_producer(self) -> _Producer | None:
+        """None if the broker has no idempotent producers, so that the write is a plain one."""
+        recorder = self._recorder
+        if None not in self._producers and not recorder.follows_kafka:
+            try:
+                answer = recorder.persist("InitProducerId", recorder.probe.init_producer)
+            except Unsupported:
+                return None
+            if answer.error:
+                return None
+            self._producers[None] = _Producer(answer.stamp)
+        return self._producer(None)
 
     def _producer(self, number: int | None) -> _Producer:
         if number not in self._producers:
@@ -233,6 +273,10 @@ class Writing:
         )
         _require("EndTxn", answer.error)
         producer.transaction = None
+        if not recorder.follows_kafka:
+            if self._await_stability(transaction):
+                recorder.record(Ended, start_ms, **ended)
+            return
         try:
             recorder.wait.poll(
                 "the marker is written", lambda: self._reading.ask(OffsetQuery.LOG_END) > end
@@ -246,6 +290,13 @@ class Writing:
                 return
             raise
         recorder.record(Ended, start_ms, marker_offset=end, **ended)
+
+    def _await_stability(self, transaction: int) -> bool:
+        """A marker may take no offset or several, so only the last stable offset shows the end."""
+        recorder, ask = self._recorder, partial(self._reading.ask, OffsetQuery.LOG_END)
+        owed = min(recorder.log.ledger.stable_end_without(transaction), ask())
+        observe = partial(ask, Isolation.READ_COMMITTED)
+        return recorder.await_goal(Goal.STABILITY, owed, observe, at_least(owed))
 
 
 def _require(request: str, error: int) -> None:

@@ -100,5 +100,5 @@ def _holes(fetch: Fetched, log: LogModel) -> Anomalies:
         start = earlier.last_offset + 1
         is_hole = later.first_offset > start and not log.ledger.has_unseen_writes
         if is_hole and not log.ledger.between(start, later.first_offset):
-            yield anomaly("changed-offset", f"a batch at offset {start}", "a hole")
+            yield anomaly("changed-offset", f"a batch at offset {start}", "a hole", "gap")
             return

@@ -1,10 +1,13 @@
 """Only sealed, stable data is uploaded; only uploaded data is evicted; and the answers say so."""
 
 from tiercheck.history.anomalies import Anomalies, anomaly
-from tiercheck.history.events import Bounds, Event
+from tiercheck.history.chaos import READS
+from tiercheck.history.events import Bounds, Event, Fetched
 from tiercheck.history.model import LogModel
+from tiercheck.wire.codes import ErrorCode, error_name
 
 _NONE = -1
+_STORE_ERRORS = (ErrorCode.UNKNOWN_SERVER_ERROR, ErrorCode.KAFKA_STORAGE_ERROR)
 
 
 class TierOffsets:
@@ -55,6 +58,16 @@ class TierOffsets:
         if not least <= pending <= greatest and not log.tiers.ends:
             expected = f"ListOffsets -6 from {least} to {greatest}, or -1"
             yield anomaly("wrong-offset-answer", expected, pending, query="pending-upload")
+
+
+def see_local_reads(event: Event, log: LogModel) -> Anomalies:
+    """While the store fails, what must still be on disk is read without an error."""
+    if not isinstance(event, Fetched) or event.error not in _STORE_ERRORS:
+        return
+    is_local = event.offset >= log.greatest_local_start()
+    if is_local and log.chaos.is_faulty(*READS) and not log.chaos.stops:
+        expected = f"offset {event.offset} to be read from local disk while the store fails"
+        yield anomaly("needless-remote-read", expected, error_name(event.error))
 
 
 def _uploads(bounds: Bounds, log: LogModel) -> Anomalies:

@@ -1,0 +1,46 @@
+"""All that the portable checkers know of one partition. It holds for a broker of any design."""
+
+from tiercheck.faults.rules import Operation
+from tiercheck.history.chaos import Chaos
+from tiercheck.history.contents import Contents
+from tiercheck.history.events import Created, Event, Fetched, ProvedRemote
+
+
+class PortableLog(Contents):
+    """A partition's contents, the chaos that it met, and which of its reads are proved remote."""
+
+    def __init__(self, created: Created, namesake: "PortableLog | None" = None) -> None:
+        super().__init__(created)
+        self.topic_id = created.topic_id
+        self.chaos: Chaos = Chaos(created, namesake.chaos.faults if namesake else frozenset())
+        self.proved_remote: list[int] = []  # the offsets that this leader's proofs named, ascending
+        self.read_cold: set[int] = set()  # of a compacted log: records that came from the store
+
+    def apply(self, event: Event) -> None:
+        """Takes `event`, once it has been judged."""
+        if self.chaos.changes_leader(event):
+            # Each replica expires and evicts by itself. Only DeleteRecords waits for them all.
+            self.log_start, self.proved_remote = self.trimmed_to, []
+        super().apply(event)
+        match event:
+            case ProvedRemote() if not self.is_remote(event.offset):
+                self.proved_remote.append(event.offset)
+            case Fetched() if self.allowed.tiers and self.allowed.compacts:
+                self.read_cold.update(r.offset for r in event.records if self.is_remote(r.offset))
+        self._apply_to_design(event)
+        self.chaos.apply(event)
+
+    def is_remote(self, offset: int) -> bool:
+        """Whether it lies at or below an offset whose read was proved to come from the store."""
+        return bool(self.proved_remote) and offset <= self.proved_remote[-1]
+
+    def may_be_remote(self, offset: int) -> bool:
+        """Whether this offset may be held by the store alone."""
+        return self.allowed.tiers
+
+    def store_hinders_cleaning(self) -> bool:
+        """Whether a fault can slow the cleaner. It makes many calls, so even their delay counts."""
+        return self.policy.tiers and any(op is not Operation.DELETE for op, _ in self.chaos.faults)
+
+    def _apply_to_design(self, event: Event) -> None:
+        """For a model that knows more. The contents have taken the event, and the chaos has not."""
