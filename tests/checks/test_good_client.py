@@ -21,7 +21,7 @@ from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.waiting.waits import Expired, Waits
 from tiercheck.wire import messages
 from tiercheck.wire.batches import build_batch
-from tiercheck.wire.codes import ConfigResource, ErrorCode, OffsetQuery, error_name
+from tiercheck.wire.codes import ConfigResource, ErrorCode, Isolation, OffsetQuery, error_name
 from tiercheck.wire.records import Record
 from tiercheck.wire.versions import usual_version
 
@@ -192,6 +192,21 @@ def test_a_fetch_follows_the_leader_to_its_preferred_replica(clock):
     referral = {"preferred_read_replica": 1, "records": b""}
     broker.before_fetch = lambda _, node: node == NODES[0] and referral
     assert reader_of(broker, clock).read() == RECORDS
+
+
+@pytest.mark.parametrize("last_stable_offset", [5, 6])
+def test_only_unused_offsets_before_an_open_transaction_end_a_scan(clock, last_stable_offset):
+    def withhold(request, _):
+        is_held = request.isolation_level and request.topics[0].partitions[0].fetch_offset >= 2
+        return is_held and {"records": b"", "last_stable_offset": last_stable_offset}
+
+    reader = reader_of(broker := Broker(), clock)
+    broker.latest, broker.before_fetch = last_stable_offset, withhold
+    if last_stable_offset == RECORDS[2].offset:
+        assert reader.read_to_the_end(0, Isolation.READ_COMMITTED) == (RECORDS[:2], 2)
+    else:
+        with pytest.raises(PromiseBroken, match="stalled-read"):
+            reader.read_to_the_end(0, Isolation.READ_COMMITTED)
 
 
 def test_only_a_scan_without_a_start_follows_log_start(clock):

@@ -100,6 +100,18 @@ class PartitionReader:
 
         An error, or no data by the deadline, fails the check.
         """
+        return self._fetch(offset, isolation, (partition_max_bytes, max_bytes), within_s)
+
+    def _fetch(
+        self,
+        offset: int,
+        isolation: Isolation,
+        limits_bytes: tuple[int, int],
+        within_s: float | None = None,
+        end: int | None = None,
+    ) -> FetchReply:
+        """With an `end`, the reply may be empty if the log is shown to hold nothing before it."""
+        partition_max_bytes, max_bytes = limits_bytes
 
         ordinary_ms = self._probe.ordinary_wait_ms(isolation)
         # A broker that reads from its store may give up when the wait is over, and send nothing.
@@ -116,7 +128,14 @@ class PartitionReader:
             )[self.name]
 
         def advances(reply: FetchReply) -> bool:
-            return any(batch.header.last_offset >= offset for batch in reply.batches)
+            if any(batch.header.last_offset >= offset for batch in reply.batches):
+                return True
+            # Unused offsets may lie before an open transaction, whose first batch then proves it.
+            if end is None or isolation is not Isolation.READ_COMMITTED or reply.batches:
+                return False
+            is_held = reply.high_watermark > reply.last_stable_offset >= end
+            following = self.try_fetch(offset).batches if is_held else ()
+            return bool(following) and following[0].header.base_offset >= end
 
         reply = self._settled(once, advances, within_s)
         if reply.error or not advances(reply):
@@ -144,18 +163,18 @@ class PartitionReader:
         Without a `start` it follows log start, should that overtake it.
         """
         offset = self.log_start() if start is None else start
-        doubts_the_end = end is None
+        doubts_the_end, limits_bytes = end is None, (partition_max_bytes, DEFAULT_MAX_BYTES)
         end = self.list_offset(OffsetQuery.LOG_END, isolation).offset if end is None else end
         while offset < end:
             try:
-                reply = self.fetch(
-                    offset, isolation=isolation, partition_max_bytes=partition_max_bytes
-                )
+                reply = self._fetch(offset, isolation, limits_bytes, end=end)
             except OutOfRange:
                 if start is not None or (log_start := self.log_start()) <= offset:
                     raise
                 offset = log_start
                 continue
+            if not reply.batches:
+                return
             yield offset, reply
             # By the batch, not by its last record: compaction may have removed that one.
             offset = max(batch.header.last_offset for batch in reply.batches) + 1
@@ -214,6 +233,17 @@ class PartitionReader:
     ) -> list[Record]:
         """All the records from `start`, by default from log start, to the readable end."""
         return list(self.scan(start, isolation=isolation))
+
+    def read_to_the_end(self, start: int, isolation: Isolation) -> tuple[list[Record], int]:
+        """Like `read`, and also gives the position that a consumer reaches by the same read.
+
+        That is below the readable end if unused offsets come last.
+        """
+        records, position = list[Record](), start
+        for offset, reply in self.replies(start, isolation=isolation):
+            records += (r for r in delivered_records(reply, isolation) if r.offset >= offset)
+            position = max(batch.header.last_offset for batch in reply.batches) + 1
+        return records, position
 
     def _true_end(self, stated: int, read_to: int, last: FetchReply, isolation: Isolation) -> int:
         """Where a scan must end, so that a wrong log end neither hides records nor stays hidden."""
