@@ -70,7 +70,7 @@ def fetch_in_a_gap_skips_the_batch(
     return sound(self, first.header.last_offset + 1, limit) if is_removed else found
 
 
-@mutant(Log, "mark_clean_below", breaks="OFF-04")
+@mutant(Log, "mark_clean_below", breaks="OFF-04,OFF-03")
 def compaction_moves_log_start(sound: Replacement, self: Log, offset: int) -> None:
     """After a pass, the log starts at its first surviving record."""
     sound(self, offset)

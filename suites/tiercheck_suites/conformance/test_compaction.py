@@ -298,11 +298,13 @@ def test_an_abort_counts_while_its_marker_is_beyond_the_pass(cluster: Cluster, w
     log = cluster.compacted_log()
     transaction = cluster.transactional_writer()
     with cleaning_paused(log):
+        control, _ = _overwrite(log, "control")
         committed = log.write(put("overwritten", "committed"))
         # Nothing follows it while it is undecided, which is the case of CMP-07.
         aborted = [log.seal(key="overwritten", by=transaction)]
         transaction.abort()  # its marker opens the active segment
         _expect_hidden_from_the_start(log, aborted)
+    wait_until_cleaned(log, [control], "a pass has cleaned what precedes the transaction")
     held = while_sealing(log, lambda: log.still_holds(committed + aborted))
     wait.until("a pass has chosen between the two values", held, lambda left: len(left) < 2)
     _expect_committed_values(log, "overwritten")
@@ -421,6 +423,7 @@ def _sequences(batches: list[Batch]) -> dict[int, tuple[int, int]]:
 
 
 @requirement("CMP-09")
+@needs(Capability.IDEMPOTENCE)
 @judges("duplicate", "wrong-error", "changed-offset")
 def test_a_cleaned_producer_goes_on(cluster: Cluster) -> None:
     log, (_, last), _ = _empty_a_producers_last_batch(cluster)
@@ -429,6 +432,7 @@ def test_a_cleaned_producer_goes_on(cluster: Cluster) -> None:
 
 
 @requirement("CMP-09")
+@needs(Capability.IDEMPOTENCE)
 @only_if_owed("CMP-17")
 @judges("lost-producer-state")
 def test_cleaned_batches_keep_their_offset_and_sequence_ranges(cluster: Cluster) -> None:
@@ -445,7 +449,7 @@ def test_cleaned_batches_keep_their_offset_and_sequence_ranges(cluster: Cluster)
 
 
 @requirement("CMP-09")
-@needs(Control.RESTART)
+@needs(Capability.IDEMPOTENCE, Control.RESTART)
 @disruptive
 @judges("duplicate", "wrong-error", "changed-offset")
 def test_a_cleaned_producer_goes_on_after_a_restart(cluster: Cluster) -> None:
@@ -543,6 +547,7 @@ def test_a_consumer_at_the_head_sees_every_record(cluster: Cluster) -> None:
 
 
 @requirement("CMP-17")
+@needs(Capability.IDEMPOTENCE)
 @judges("changed-batch")
 def test_a_cleaned_batch_keeps_its_range_and_leader_epoch(cluster: Cluster, wait: Waits) -> None:
     log, written, served = _empty_a_producers_last_batch(cluster)

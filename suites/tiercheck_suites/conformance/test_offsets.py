@@ -11,7 +11,6 @@ from tiercheck.api import (
     KEEP_LOCAL,
     MINUTE_MS,
     PLAIN,
-    RETRIABLE_ERRORS,
     TIERED,
     Capability,
     Cluster,
@@ -23,16 +22,13 @@ from tiercheck.api import (
     NotApplicable,
     OffsetQuery,
     Operation,
-    ProducerStamp,
     Record,
     Settings,
-    Unsupported,
     Waits,
     at_least,
     attributed_to,
     build_batch,
     disruptive,
-    error_name,
     exactly,
     expect,
     expect_equal,
@@ -124,19 +120,6 @@ def _compact_with_gaps(cluster: Cluster) -> list[_Gaps]:
     return made
 
 
-def _new_producer(cluster: Cluster) -> ProducerStamp:
-    try:
-        error, producer = cluster.wait.poll(
-            "the broker gives a producer ID",
-            cluster.probe.init_producer,
-            lambda answer: answer[0] not in RETRIABLE_ERRORS,
-        )
-    except Unsupported as lack:
-        raise NotApplicable(f"the broker has no idempotent producers: {lack}") from None
-    cluster.wait.witness(f"InitProducerId succeeded: it got {error_name(error)}", not error)
-    return producer
-
-
 @requirement("OFF-01")
 @needs(Capability.TIERING)
 def test_offsets_survive_upload_and_eviction(cluster: Cluster) -> None:
@@ -167,10 +150,13 @@ def test_offsets_survive_a_restart(cluster: Cluster) -> None:
 
 @requirement("OFF-01")
 @needs(Capability.TIERING)
+@only_with(Capability.IDEMPOTENCE)
 def test_a_batch_sent_again_keeps_its_first_offset(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
     log.write(*log.entries())
-    producer = _new_producer(cluster)
+    _, producer = wait.poll(
+        "the broker gives a producer ID", cluster.probe.init_producer, lambda answer: not answer[0]
+    )
     batch = build_batch([Record(0, cluster.now_ms(), b"key", b"value")], producer=producer)
     first = cluster.probe.produce(log.name, batch)
     wait.witness("an idempotent producer has written", not first.error)
