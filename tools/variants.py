@@ -1,7 +1,7 @@
 """Shows that the portable suite raises no false alarm on the legal variants.
 
     variants.py short                  runs the areas in SHORT on a few combinations, for CI
-    variants.py all [NAME...]          runs the quick profile on the baseline and on each variant
+    variants.py all [NAME...]          runs the quick profile on the baseline, combinations and variants
     variants.py try NAME... [--only]   runs it on variants or combinations, and records nothing
     variants.py page                   writes the page anew from what is on record
 
@@ -61,6 +61,7 @@ SHORT = {
     "odd-log": "CMP,TOMB,RET",
     "odd-design": "OFF,DEL",
 }
+RUNS = (BASELINE, *COMBINATIONS, *all_variants())
 
 
 def run_on(name, only, out):
@@ -97,11 +98,11 @@ def row_of(name, names, folder):
 def load():
     rows = json.loads(RESULTS.read_text()) if RESULTS.exists() else []
     known = {row["variant"]: row for row in rows}
-    return {name: known[name] for name in (BASELINE, *all_variants()) if name in known}
+    return {name: known[name] for name in RUNS if name in known}
 
 
 def save(rows):
-    ordered = [rows[name] for name in (BASELINE, *all_variants()) if name in rows]
+    ordered = [rows[name] for name in RUNS if name in rows]
     RESULTS.write_text("[\n" + ",\n".join(f"  {json.dumps(row)}" for row in ordered) + "\n]\n")
     PAGE.write_text(page(rows))
 
@@ -119,32 +120,60 @@ def is_green(row, baseline):
     return not row["problems"] and kept_share(row, baseline) >= KEPT_SHARE
 
 
-def page(rows):
-    baseline = rows.get(BASELINE, {})
-    measured = [row for name, row in rows.items() if name != BASELINE]
+def verdict_table(rows, baseline):
     lines = [
-        "# Variants\n",
-        "A variant gives the reference broker a trait that Kafka lacks but that is legal, so a "
-        "`fail` on it would be a false alarm. `python tools/variants.py all` writes this page and "
-        "`reports/variants.json`. It runs the quick profile once on each variant, with seed 1, and "
-        "counts the verdicts of the portable requirements. The baseline, `plain`, is the broker "
-        "without any variant, met as an unknown product in the same way.\n",
-        f"- {len(measured)} of the {len(all_variants())} variants have been run, and "
-        f"{sum(not row['problems'] for row in measured)} get no `fail` or `error`.",
-        f"- {sum(is_green(row, baseline) for row in measured)} of those also keep at least "
-        f"{KEPT_SHARE:.0%} of the baseline's {len(passes(baseline))} passes.\n",
-        "## Verdicts\n",
-        f"| Variant | pass | {' | '.join(COUNTED)} | Passes kept | Passes lost |",
+        f"| Run | pass | {' | '.join(COUNTED)} | Passes kept | Passes lost |",
         "|---" * (len(COUNTED) + 4) + "|",
     ]
-    for name, row in rows.items():
+    for row in rows:
         counts = Counter({verdict: len(ids) for verdict, ids in row.get("verdicts", {}).items()})
         cells = [str(counts[verdict]) for verdict in (Verdict.PASS, *COUNTED)]
         cells += [f"{int(100 * kept_share(row, baseline))}%"]
         cells += [", ".join(sorted(passes(baseline) - passes(row))) or "none"]
-        lines.append(f"| `{name}` | {' | '.join(cells)} |")
-    lines += ["\n## Traits\n", "| Variant | Trait | Why it is legal |", "|---|---|---|"]
-    lines += [f"| `{n}` | {each.trait} | {each.why_legal} |" for n, each in all_variants().items()]
+        lines.append(f"| `{row['variant']}` | {' | '.join(cells)} |")
+    return lines
+
+
+def tally(rows, baseline):
+    """Counts variants, so a combination counts for each of its parts."""
+
+    def count(chosen):
+        return len(
+            {n for row in chosen for n in COMBINATIONS.get(row["variant"], [row["variant"]])}
+        )
+
+    quiet = [row for row in rows if not row["problems"]]
+    return f"{count(rows)} | {count(quiet)} | {count(r for r in quiet if is_green(r, baseline))}"
+
+
+def page(rows):
+    baseline = rows.get(BASELINE, {})
+    alone = [rows[name] for name in all_variants() if name in rows]
+    combined = [rows[name] for name in COMBINATIONS if name in rows]
+    lines = [
+        "# Variants\n",
+        "A variant gives the reference broker a trait that Kafka lacks but that is legal, so a "
+        "`fail` on it would be a false alarm. `python tools/variants.py all` writes this page and "
+        "`reports/variants.json`. Each row is one run of the quick profile with seed 1, and counts "
+        "the verdicts of the portable requirements. The baseline, `plain`, is the broker without "
+        "any variant, met as an unknown product in the same way.\n",
+        f"| Of {len(all_variants())} variants | Have been run | Get no `fail` or `error` "
+        f"| Also keep {KEPT_SHARE:.0%} of the baseline's passes |",
+        "|---|---|---|---|",
+        f"| Alone | {tally(alone, baseline)} |",
+        f"| In a combination | {tally(combined, baseline)} |",
+        f"| Either way | {tally(alone + combined, baseline)} |",
+        "\n## Alone\n",
+        *verdict_table([baseline] * bool(baseline) + alone, baseline),
+        "\n## In combinations\n",
+        *verdict_table(combined, baseline),
+        "\n## Traits\n",
+        "| Variant | Trait | Why it is legal | Combination |",
+        "|---|---|---|---|",
+    ]
+    for name, each in all_variants().items():
+        within = ", ".join(f"`{c}`" for c, parts in COMBINATIONS.items() if name in parts) or "none"
+        lines.append(f"| `{name}` | {each.trait} | {each.why_legal} | {within} |")
     return "\n".join(lines) + "\n"
 
 
@@ -153,20 +182,20 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("mode", choices=("short", "all", "try", "page"))
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every variant")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every one")
     parser.add_argument("--only", metavar="IDS", help="for try: requirements or areas")
     parser.add_argument("--jobs", type=int, default=2, help="how many runs at once (default: 2)")
     parser.add_argument("--out", type=Path, default=ROOT / "reports/runs/variants")
     arguments = parser.parse_intermixed_args()
-    mode, singles = arguments.mode, (BASELINE, *all_variants())
+    mode = arguments.mode
     if arguments.only and mode != "try":
         parser.error("only try takes --only")
-    if mode == "all" and (unknown := [name for name in arguments.names if name not in singles]):
+    if mode == "all" and (unknown := [name for name in arguments.names if name not in RUNS]):
         parser.error(f"unknown variants: {', '.join(unknown)}")
     if mode == "page":
         save(load())
         return 0
-    names = list(SHORT) if mode == "short" else arguments.names or list(singles)
+    names = list(SHORT) if mode == "short" else arguments.names or list(RUNS)
     try:
         for name in names:
             combination("+".join(COMBINATIONS.get(name, [name])))

@@ -16,17 +16,10 @@ from tiercheck_reference.tasks import pause
 from tiercheck_reference.tiering import expiry, upload
 from tiercheck_reference.tiering.manager import RemoteLogManager
 from tiercheck_reference.variants.declaring import Patch, patch, serving, variant
-from tiercheck_reference.variants.tables import NO_LOCAL_START
 from tiercheck_reference.variants.topic_settings import going_by
 from tiercheck_reference.variants.traits import segments
 
 _POLL_MS = 3
-_EVERY_TOPIC_IS_IN_THE_STORE = """
-[setting_names]
-"remote.storage.enable" = []
-"local.retention.ms" = []
-"local.retention.bytes" = []
-"""
 
 
 def writing_through() -> list[Patch]:
@@ -82,7 +75,6 @@ async def _upload(
 
 @variant(
     decides=[*segments.rolls_after_each_batch.decides, "ListOffsets -5"],
-    tables=[NO_LOCAL_START, _EVERY_TOPIC_IS_IN_THE_STORE],
 )
 def no_local_tier() -> list[Patch]:
     """It uploads each batch before it acknowledges it, and reads only from the store, as Tansu

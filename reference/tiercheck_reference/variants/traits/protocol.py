@@ -12,9 +12,13 @@ from tiercheck_reference.api import offsets
 from tiercheck_reference.config import startup
 from tiercheck_reference.patching import Replacement
 from tiercheck_reference.variants.declaring import Patch, patch, replying, serving, variant
-from tiercheck_reference.variants.tables import NO_LOCAL_START, NO_TOPIC_IDS
 
 _IDLE_S = 1
+# The ID in an object's key has 22 characters, but Metadata does not tell them.
+_NO_TOPIC_IDS = f"""
+[store]
+topic_keys = ["${{topic}}-{"?" * 22}/*"]
+"""
 
 _NEWEST_OF_KAFKA_2_3 = {
     messages.METADATA: 8,
@@ -73,7 +77,7 @@ _LISTS_IN_REPLIES: Mapping[Api, tuple[str, ...]] = {
 }
 
 
-@variant(decides=["API versions", "ListOffsets -5"], tables=[NO_LOCAL_START, NO_TOPIC_IDS])
+@variant(decides=["API versions", "ListOffsets -5"], tables=[_NO_TOPIC_IDS])
 def old_api_versions() -> list[Patch]:
     """It serves no version of an API that is newer than Kafka 2.3's.
 
@@ -91,7 +95,7 @@ def new_api_versions() -> list[Patch]:
     return [serving(api, oldest=version) for api, version in _OLDEST_OF_A_NEW_BROKER.items()]
 
 
-@variant(tables=[NO_TOPIC_IDS])
+@variant(tables=[_NO_TOPIC_IDS])
 def no_topic_ids() -> list[Patch]:
     """Every topic has the ID zero, although the versions on offer have a field for it.
 
@@ -105,7 +109,7 @@ def no_topic_ids() -> list[Patch]:
     return [replying(api, forget_ids) for api in (messages.METADATA, messages.CREATE_TOPICS)]
 
 
-@variant(decides=["ListOffsets -5"], tables=[NO_LOCAL_START])
+@variant(decides=["ListOffsets -5"])
 def never_reports_tiers() -> list[Patch]:
     """ListOffsets answers -5 with -1 for ever and -4 with log start, as in AutoMQ.
 
