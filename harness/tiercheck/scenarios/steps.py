@@ -130,6 +130,8 @@ class Write(_Step, frozen=True):
 class Resend(_Step, frozen=True):
     """The idempotent producer sends its last batch again, as after a lost reply."""
 
+    needs = (Capability.IDEMPOTENCE,)
+
 
 class Transact(_Step, frozen=True):
     """Writes in this producer's transaction, beginning one if none is open."""

@@ -7,9 +7,10 @@ from itertools import count
 from random import Random
 
 from tiercheck.history.events import Ended, Goal, RequestOutcome, Resent, Wrote
+from tiercheck.kafka.cluster_handle import Capability
 from tiercheck.kafka.nodes import Nodes
 from tiercheck.kafka.probe import OffsetAnswer
-from tiercheck.outcomes import Inconclusive, Unsupported
+from tiercheck.outcomes import Inconclusive
 from tiercheck.scenarios.playing.reading import Reading
 from tiercheck.scenarios.playing.recorder import Recorder, abridged
 from tiercheck.scenarios.steps import Put, Transact, Write
@@ -68,9 +69,10 @@ class Writing:
         self._producers.clear()
 
     def write(self, step: Write) -> None:
-        """Writes the step's batch."""
+        """Writes the step's batch, as a plain producer if the broker has no idempotent ones."""
         if step.records:
-            producer = self._idempotent_producer() if step.idempotent else None
+            can_be_idempotent = self._recorder.testbed.handle.offers(Capability.IDEMPOTENCE)
+            producer = self._producer(None) if step.idempotent and can_be_idempotent else None
             self._send(self._records(step.records), producer, Codec[step.codec.upper()])
 
     def write_in_haste(self, puts: Sequence[Put], nodes: Nodes, leader: int) -> None:
@@ -228,19 +230,6 @@ class Writing:
     def _produce(self, batch: Batch, producer: _Producer) -> OffsetAnswer:
         recorder = self._recorder
         return recorder.probe.produce(recorder.partition, batch, producer.transactional_id)
-
-    def _idempotent_producer(self) -> _Producer | None:
-        """None if the broker has no idempotent producers, so that the write is a plain one."""
-        recorder = self._recorder
-        if None not in self._producers and not recorder.follows_kafka:
-            try:
-                answer = recorder.persist("InitProducerId", recorder.probe.init_producer)
-            except Unsupported:
-                return None
-            if answer.error:
-                return None
-            self._producers[None] = _Producer(answer.stamp)
-        return self._producer(None)
 
     def _producer(self, number: int | None) -> _Producer:
         if number not in self._producers:
