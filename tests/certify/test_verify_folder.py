@@ -105,10 +105,10 @@ def test_it_may_be_published_alone(issue, verify, tmp_path):
     assert (status, "not compared: certificate.html" in told) == (0, True)
 
 
-def test_the_page_says_how_many_checks_passed(issue):
+def test_the_page_says_how_many_checks_ran(issue):
     gap = (model.LeftOutCheck("test_more", "it is in the full profile"),)
     folder = issue(results=lambda stored: (replace(stored.results[1], left_out=gap),))
-    assert "1 of 2 checks passed" in (folder / "certificate.html").read_text()
+    assert "1 of 2 checks ran" in (folder / "certificate.html").read_text()
 
 
 def test_an_earlier_page_is_compared_too(verify, tmp_path):

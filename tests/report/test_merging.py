@@ -129,7 +129,7 @@ def test_only_checks_that_no_shard_selected_are_said_to_be_missing():
     whole = merged(shard(1, PROPERTY, KNOWN, plan=plan), shard(2, FIXED, PROPERTY, plan=plan))
     assert [r.summary for r in whole.results] == [
         "it ended",
-        "0 of 3 checks passed; it ended",
+        "1 of 3 checks ran; it ended",
     ]
 
 

@@ -124,9 +124,9 @@ def test_a_baseline_that_measured_nothing_passes_no_run(gate):
 
 
 @pytest.mark.parametrize("view", ["terminal", "markdown", "html", "json"])
-def test_each_view_says_how_many_checks_passed(gate, view):
+def test_each_view_says_how_many_checks_ran(gate, view):
     left_out = [{"check": "d", "reason": "it is slow"}]
     partial = [result("a=pass b=pass c=pass", is_partial=True, left_out=left_out)]
-    assert "3 of 4 checks passed" in gate(partial, partial, "--format", view)[1]
+    assert "3 of 4 checks ran" in gate(partial, partial, "--format", view)[1]
     older = [result("a=pass b=not-run")]
-    assert "1 of 2 checks passed" in gate(older, older, "--format", view)[1]
+    assert "1 of 2 checks ran" in gate(older, older, "--format", view)[1]

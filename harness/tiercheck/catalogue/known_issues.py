@@ -9,7 +9,7 @@ from importlib.resources.abc import Traversable
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from tiercheck.catalogue.files import decode, require_text, require_unique
 from tiercheck.catalogue.model import KnownIssue
@@ -56,16 +56,32 @@ def applicable(
     issues: Iterable[KnownIssue], *, version: str, plugin: str
 ) -> tuple[KnownIssue, ...]:
     """The entries for this release and plugin. A version that cannot be read has none."""
-    try:
-        release = Version(version)
-    except InvalidVersion:
-        return ()
     return tuple(
         issue
         for issue in issues
-        if SpecifierSet(issue.versions).contains(release, prereleases=True)
-        and (not issue.plugins or plugin in issue.plugins)
+        if covers(issue.versions, version) and (not issue.plugins or plugin in issue.plugins)
     )
+
+
+def covers(versions: str, version: str) -> bool:
+    """Whether the release is in the range. It is not if either cannot be read."""
+    try:
+        return SpecifierSet(versions).contains(Version(version), prereleases=True)
+    except ValueError:
+        return False
+
+
+def was_tried_on(issue: KnownIssue, version: str) -> bool:
+    """Whether an entry that applies to this release rests on a run of it, and so can go stale.
+
+    On another release it only says what to expect, and to be free of the defect is no fault.
+    """
+    return not issue.seen_on or version in issue.seen_on
+
+
+def is_right_on(issue: KnownIssue, version: str) -> bool:
+    """Whether a run, or the broker's history, has shown this release to be free of the entry."""
+    return any(covers(versions, version) for versions in issue.right_on)
 
 
 def match(issues: Iterable[KnownIssue], violation: Violation) -> KnownIssue | None:
@@ -99,8 +115,14 @@ def _validate(issue: KnownIssue, *, where: str) -> None:
         raise HarnessError(f"{where}: there is no requirement {issue.requirement!r}")
     if not issue.fields:
         raise HarnessError(f"{where}: fields is empty, so it would excuse any {issue.kind!r}")
-    if not is_version_range(issue.versions):
-        raise HarnessError(f"{where}: versions = {issue.versions!r} is no range like '>=3.9,<4.5'")
+    for versions in (issue.versions, *issue.right_on):
+        if not is_version_range(versions):
+            raise HarnessError(f"{where}: {versions!r} is no range like '>=3.9,<4.5'")
+    for release in issue.seen_on:
+        if not covers(issue.versions, release) or is_right_on(issue, release):
+            raise HarnessError(
+                f"{where}: it was seen on {release}, against its own ranges"
+            )
 
 
 def _shipped_folders() -> dict[str, Traversable]:

@@ -88,7 +88,7 @@ class KnownIssue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     impact: Impact | None = None  # without one, it follows from the kind or the requirement
     # The releases on which a run has shown it. Without any, all of `versions` count as tried.
     seen_on: tuple[str, ...] = ()
-    # The releases, or ranges of them, on which a run or the broker's history has shown it absent.
+    # The ranges of releases on which a run or the broker's history has shown it absent.
     right_on: tuple[str, ...] = ()
 
     @property

@@ -4,7 +4,8 @@ A `pass` says that the checks which ran have passed. This module adds what they 
 checks that did not run, and the known issues that those checks would have shown.
 """
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from tiercheck.report.text import counted, listed
 
 _COULD_NOT_RUN = {Verdict.NOT_RUN, Verdict.UNSUPPORTED}
 _DID_NOT_FINISH = {Verdict.ERROR, Verdict.INCONCLUSIVE}
+_TALLY = re.compile(r"\A\d+ of \d+ checks? \w+; ")
 
 
 def with_coverage(
@@ -34,18 +36,19 @@ def with_coverage(
 
 
 def check_tally(result: RequirementResult) -> str:
-    """Such as "3 of 4 checks passed". It is empty if every check ran."""
+    """Such as "3 of 4 checks ran". It is empty if every check ran to a verdict on the target."""
     if not _has_gap(result):
         # A report need not name the checks that were left out.
         return "only some checks ran" if result.is_partial else ""
     verdicts = [c.verdict for c in result.checks if c.verdict is not Verdict.NOT_APPLICABLE]
     in_all = counted(len(verdicts) + len(result.left_out), "check")
-    return f"{verdicts.count(Verdict.PASS)} of {in_all} passed"
+    judged = sum(verdict not in _COULD_NOT_RUN | _DID_NOT_FINISH for verdict in verdicts)
+    return f"{judged} of {in_all} {'finished' if _DID_NOT_FINISH & set(verdicts) else 'ran'}"
 
 
 def cause_of(result: RequirementResult) -> str:
     """The summary without its tally, which is the same for all that one cause has stopped."""
-    return result.summary.removeprefix(f"{check_tally(result)}; ")
+    return _TALLY.sub("", result.summary)
 
 
 def issue_ids_in(result: RequirementResult) -> set[str]:
@@ -54,7 +57,7 @@ def issue_ids_in(result: RequirementResult) -> set[str]:
 
 
 def issues_not_checked_again(
-    own: Iterable[KnownIssue], inherited: Iterable[KnownIssue], checks: Sequence[CheckResult]
+    own: Sequence[KnownIssue], inherited: Sequence[KnownIssue], checks: Sequence[CheckResult]
 ) -> list[KnownIssue]:
     """The known issues that these checks have neither shown nor disproved.
 
@@ -66,7 +69,16 @@ def issues_not_checked_again(
     irrelevant = {c.check for c in checks if c.verdict is Verdict.NOT_APPLICABLE}
     standing = [issue for issue in own if issue.racy or issue.check not in passed]
     standing += [issue for issue in inherited if issue.check not in passed]
-    return [i for i in standing if i.id not in shown and i.check not in irrelevant]
+    # A check that shows another form of the same defect has checked it again.
+    findings = {issue.id: issue.finding for issue in (*own, *inherited)}
+    met = {(c.check, findings.get(name)) for c in checks for name in c.known_issues}
+    return [
+        issue
+        for issue in standing
+        if issue.id not in shown
+        and issue.check not in irrelevant
+        and (issue.check, issue.finding) not in met
+    ]
 
 
 def _has_gap(result: RequirementResult) -> bool:

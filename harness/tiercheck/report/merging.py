@@ -25,7 +25,7 @@ from tiercheck.report.model import (
     Verdict,
 )
 from tiercheck.report.text import counted, listed
-from tiercheck.report.verdicts import stale_entries, worst
+from tiercheck.report.verdicts import stale_entries, without_repeats, worst
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,8 @@ def merge(parts: Sequence[Part], folder: Path) -> Report:
     settled = {name for r in reports for each in r.results for name in each.not_checked_again}
     settled -= {*doubted, *(name for result in results for name in issue_ids_in(result))}
     issues = [seen[name] for name in first.share.known_issues if name in seen.keys() - settled]
+    # These are not in force, and are named because a failure matches them.
+    issues += [issue for name, issue in seen.items() if name not in first.share.known_issues]
     if mutant := first.report.target.mutant:
         has_run = any(report.target.mutant and report.target.mutant.patch_ran for report in reports)
         mutant = replace(mutant, patch_ran=has_run)
@@ -172,7 +174,9 @@ def _join(
     # against it: too few witnesses among them take nothing from what the first shard proved.
     kept = [_with_accounts(each, rest) for each in own]
     names = {wanted.check for wanted in dealt.checks}
-    kept += [e for e in rest if e.check.verdict in _FINDINGS or e.check.check not in names]
+    found = [e for e in rest if e.check.verdict in _FINDINGS or e.check.check not in names]
+    unrepeated = without_repeats((e.check for e in kept), (e.check for e in found))
+    kept += [e for e in found if any(e.check is check for check in unrepeated)]
     if not kept:
         raise UsageError(f"no shard has a check behind the result of {dealt.requirement}")
     verdict = worst(each.check.verdict for each in kept)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tiercheck import __version__
+from tiercheck.catalogue.known_issues import was_tried_on
 from tiercheck.catalogue.model import Requirement
 from tiercheck.catalogue.own import read_own_catalogues
 from tiercheck.catalogue.requirements import Catalogue, load_catalogue
@@ -15,6 +16,7 @@ from tiercheck.errors import TargetUnavailable, TiercheckError, UsageError
 from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, Simulator
 from tiercheck.plugin.subject import Stage, Subject
 from tiercheck.report.coverage import issue_ids_in
+from tiercheck.report.findings import with_findings_named
 from tiercheck.report.folder import RunFolder, as_typed
 from tiercheck.report.model import FORMAT, CheckResult, NotFound, QuirkInfo, Report, TargetInfo
 from tiercheck.report.verdicts import stale_entries
@@ -257,7 +259,12 @@ class Run(RunCalls):
             inherited_issues=self._inherited_issues,
         )
         checks = [check for result in results for check in result.checks]
-        stale = stale_entries(self._own_issues, checks)
+        stale = stale_entries(
+            (issue for issue in self._own_issues if was_tried_on(issue, target.version)), checks
+        )
+        listed = () if self.options.no_known_issues else target.listed_issues()
+        elsewhere = [issue for issue in listed if issue not in self._known_issues]
+        results, resembled = with_findings_named(results, elsewhere)
         shown = {*stale, *(issue_id for result in results for issue_id in issue_ids_in(result))}
         return Report(
             format=FORMAT,
@@ -275,7 +282,7 @@ class Run(RunCalls):
             results=results,
             not_selected=not_selected,
             areas=self._catalogue.areas,
-            known_issues=tuple(issue for issue in self._known_issues if issue.id in shown),
+            known_issues=(*(i for i in self._known_issues if i.id in shown), *resembled),
             stale_known_issues=stale,
             profile=self.options.profile,
             allow_not_run=self.options.allow_not_run,

@@ -41,7 +41,7 @@ class Cell(msgspec.Struct, frozen=True):
     verdict: Verdict | None  # None: the run has no result for it
     measured: bool
     summary: str
-    tally: str = ""  # such as "3 of 4 checks passed", unless all of its checks ran
+    tally: str = ""  # such as "3 of 4 checks ran", unless all of its checks ran
 
     @property
     def outcome(self) -> str:

@@ -111,7 +111,7 @@ def unchecked_issues_in(result: RequirementResult, report: Report) -> list[Known
 
 
 def partly_checked(results: Iterable[RequirementResult]) -> list[str]:
-    """One entry, such as "OFF-01 (3 of 4 checks passed)", for each requirement with a gap."""
+    """One entry, such as "OFF-01 (3 of 4 checks ran)", for each requirement with a gap."""
     return [label(result) for result in results if check_tally(result)]
 
 

@@ -177,8 +177,7 @@ class DescribedTarget(Target):
     def _release(self) -> str | None:
         home = self._launch.home
         if not (like := self._filled(self.described.like)):
-            is_plain = home is not None and re.fullmatch(r"\d+\.\d+\.\d+", home.version)
-            return home.version if home and is_plain else None
+            return home.release if home else None
         if (found := _LIKE.fullmatch(like)) is None:
             raise UsageError("like must name a release of Kafka, such as kafka:4.4.0")
         return found[1] + (found[2] or ".0")
