@@ -16,6 +16,7 @@ from tiercheck.kafka.transport import NoReply, Unanswered
 from tiercheck.outcomes import Inconclusive, NotApplicable
 from tiercheck.scenarios import steps
 from tiercheck.scenarios.explorer import Explorer
+from tiercheck.scenarios.plain_control import PlainControl
 from tiercheck.scenarios.played import ScenarioRunner
 from tiercheck.scenarios.reduce import reduce
 from tiercheck.scenarios.search import Search, SearchBudget
@@ -137,6 +138,21 @@ def test_a_search_that_cannot_get_round_a_breach_names_it(tmp_path):
     explorer = explorer_on(hanging_up_on(FETCH), tmp_path, [])
     with pytest.raises(Inconclusive, match="blocked by a breach of LOG-01"):
         explorer.explore(Opening({}, [steps.Write()]), Witness.RECORDS_READ)
+
+
+@pytest.mark.parametrize(
+    ("mutant", "requirement"),
+    [("time-lookup-stops-at-the-batch", "LOG-11"), ("time-lookup-skips-remote-tier", "OFF-09")],
+)
+def test_a_defect_that_a_plain_topic_has_too_is_not_blamed_on_tiering(
+    mutant, requirement, tmp_path
+):
+    testbed = partial(open_testbed, mutant=mutant, patch_ran=str(tmp_path / "ran"))
+    write = steps.Write((steps.Put(age_ms=9), steps.Put()))
+    work = (write, steps.Seal(), steps.Evict(), steps.ListOffsets("time", age_ms=5))
+    runner = ScenarioRunner(testbed, plain_control=PlainControl())
+    played = runner.try_scenario(steps.Scenario(settings=TIERED_TOPIC, steps=work))
+    assert [violation.requirement for violation in played.new] == [requirement]
 
 
 def test_a_breach_within_the_propertys_own_promise_is_no_pass(mutated_testbed, tmp_path):

@@ -28,6 +28,8 @@ class Detours:
 
     def blocker_of(self, played: PlayedScenario) -> str | None:
         """The requirement whose breach keeps this scenario from counting towards a pass."""
+        if played.plain_causes:  # which hide whether the tiered or compacted topic would do right
+            return played.plain_causes[0]
         kinds = registered_kinds()
         for violation in played.new:
             requirement = violation.requirement or ""

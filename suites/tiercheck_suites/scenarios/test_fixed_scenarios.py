@@ -50,7 +50,10 @@ def test_local_start_is_right_in(explorer: Explorer, file: Path, witnesses: Witn
 
 @requirement("LOG-11")
 @fixed_scenario
-@_cases(_case("time-lookup-past-an-emptied-batch", _PAST_AN_EMPTIED_BATCH, _COMPACTED))
+@_cases(
+    _case("time-lookup-inside-a-batch", (Witness.LOOKUP_INSIDE_BATCH,)),
+    _case("time-lookup-past-an-emptied-batch", _PAST_AN_EMPTIED_BATCH, _COMPACTED),
+)
 def test_a_plain_time_lookup_is_right_in(
     explorer: Explorer, file: Path, witnesses: Witnesses
 ) -> None:

@@ -70,7 +70,9 @@ class Lookups:
             return "a removed record"
         if (entry := log.ledger.by_offset.get(lookup.offset)) is None:
             ledger = log.ledger
-            may_hide = ledger.transactions or ledger.has_unseen_writes
+            following = None if ledger.is_dense else next(ledger.starting_at(lookup.offset), None)
+            is_gap = following is not None and following.record.timestamp_ms >= least_ms
+            may_hide = is_gap or ledger.transactions or ledger.has_unseen_writes
             is_hidden = may_hide and lookup.offset < ledger.greatest_end
             return None if is_hidden and lookup.timestamp_ms >= least_ms else "no such record"
         is_right = least_ms <= entry.record.timestamp_ms == lookup.timestamp_ms

@@ -20,7 +20,7 @@ def see(event: Event, log: PortableLog) -> Anomalies:
                     yield _stranger(record, event, log)
                     break  # the rest of the reply would only repeat it
         case Wrote(outcome=RequestOutcome.OK):
-            least, greatest = log.floor.log_end, log.ledger.greatest_end
+            least, greatest = max(log.floor.log_end, log.floor.log_start), log.ledger.greatest_end
             offset = event.records[0].offset
             if offset < least:
                 expected = f"a write to get offset {least} or a later one"

@@ -15,6 +15,7 @@ from tiercheck.runner.handle import RunHandle
 from tiercheck.runner.planning.applicability import require_applicable
 from tiercheck.runner.planning.shards import property_seed
 from tiercheck.scenarios.explorer import Explorer
+from tiercheck.scenarios.plain_control import PlainControl
 from tiercheck.scenarios.played import ScenarioRunner
 from tiercheck.scenarios.playing.live_testbed import live_testbed
 
@@ -34,7 +35,7 @@ def scenario_runner_of(run: RunHandle, context: Context) -> ScenarioRunner:
     open_testbed = (
         testbed_opener(run.simulator) if run.simulator else partial(live_testbed, context)
     )
-    return ScenarioRunner(open_testbed, known_issue_of, applies, run.design_areas)
+    return ScenarioRunner(open_testbed, known_issue_of, applies, run.design_areas, PlainControl())
 
 
 def keep_hypothesis_in(run: RunHandle) -> None:

@@ -90,6 +90,8 @@ class TopicLife:
     def alter(self, settings: dict[str, str]) -> None:
         """Asks for a change of settings, and waits until an accepted one shows."""
         recorder, start_ms = self._recorder, self._recorder.now_ms()
+        if not settings:
+            return
         was_tiered = recorder.log.policy.tiers
         is_tiered = was_tiered or asks_for_tiering(settings)
         fitted = within_limits(recorder.testbed.handle.dialect, settings, is_tiered=is_tiered)
