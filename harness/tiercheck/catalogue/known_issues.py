@@ -3,6 +3,7 @@
 A match turns a `fail` into a `known`, so every doubt here is settled against matching.
 """
 
+import re
 from collections.abc import Iterable
 from importlib import resources
 from importlib.resources.abc import Traversable
@@ -17,6 +18,8 @@ from tiercheck.catalogue.requirements import load_catalogue
 from tiercheck.errors import HarnessError
 from tiercheck.history.anomalies import current_name
 from tiercheck.outcomes import Violation
+
+_ONE_RELEASE = re.compile(r"==[^,*]+")
 
 
 class _KnownIssueFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -113,16 +116,17 @@ def _validate(issue: KnownIssue, *, where: str) -> None:
     require_text(issue, origin=where)
     if issue.requirement not in load_catalogue().requirements:
         raise HarnessError(f"{where}: there is no requirement {issue.requirement!r}")
-    if not issue.fields:
-        raise HarnessError(f"{where}: fields is empty, so it would excuse any {issue.kind!r}")
+    if not issue.fields and not _ONE_RELEASE.fullmatch(issue.versions):
+        raise HarnessError(
+            f"{where}: fields is empty, so versions must name one release, or it would excuse "
+            f"any later {issue.kind!r}"
+        )
     for versions in (issue.versions, *issue.right_on):
         if not is_version_range(versions):
             raise HarnessError(f"{where}: {versions!r} is no range like '>=3.9,<4.5'")
     for release in issue.seen_on:
         if not covers(issue.versions, release) or is_right_on(issue, release):
-            raise HarnessError(
-                f"{where}: it was seen on {release}, against its own ranges"
-            )
+            raise HarnessError(f"{where}: it was seen on {release}, against its own ranges")
 
 
 def _shipped_folders() -> dict[str, Traversable]:
