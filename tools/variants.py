@@ -1,7 +1,7 @@
 """Shows that the portable suite raises no false alarm on the legal variants.
 
     variants.py short                  runs the areas in SHORT on a few combinations, for CI
-    variants.py all [NAME...]          runs the quick profile on the baseline, combinations and variants
+    variants.py all [NAME...]          runs the quick profile on each, and on the baseline
     variants.py try NAME... [--only]   runs it on variants or combinations, and records nothing
     variants.py page                   writes the page anew from what is on record
 
