@@ -16,17 +16,19 @@ _STALL_SHARE_OF_PROMPT = 2 / 3
 _LEAST_ROUNDS = 3
 
 
-def expect_live_traffic(cluster: Cluster, log: Log, during: str, **fields: str) -> float:
+def expect_live_traffic(
+    cluster: Cluster, log: Log, during: str, *, reads: bool = True, **fields: str
+) -> float:
     """Returns the slowest round, in seconds. What it writes is not in the ledger."""
-    wait = cluster.wait
+    wait, read = cluster.wait, " a tail read," if reads else ""
     durations_s: list[float] = []
-    with wait.summarised(f"writes, tail reads and metadata were served {during}"):
+    with wait.summarised(f"a write,{read} ListOffsets and Metadata were served {during}"):
         while len(durations_s) < _LEAST_ROUNDS or sum(durations_s) < wait.deadlines.round_s:
             started_s = wait.clock.monotonic_s()
-            request = cluster.faults.aside(lambda client: _one_round(cluster, log, client))
+            request = cluster.faults.aside(lambda client: _one_round(cluster, log, client, reads))
             wait.for_promise(
                 "live-traffic-stalled",
-                f"a write, a tail read, ListOffsets and Metadata are answered {during}",
+                f"a write,{read} ListOffsets and Metadata are answered {during}",
                 request.is_done,
                 bool,
                 within_s=wait.deadlines.prompt_s * _STALL_SHARE_OF_PROMPT,
@@ -37,7 +39,7 @@ def expect_live_traffic(cluster: Cluster, log: Log, during: str, **fields: str) 
     return max(durations_s)
 
 
-def _one_round(cluster: Cluster, log: Log, client: SideClient) -> None:
+def _one_round(cluster: Cluster, log: Log, client: SideClient, reads: bool) -> None:
     probe = client.probe
     client.session.metadata(log.name.topic)
     written = probe.produce(log.name, build_batch([Record(0, cluster.now_ms(), b"live", b"value")]))
@@ -45,7 +47,7 @@ def _one_round(cluster: Cluster, log: Log, client: SideClient) -> None:
     for query in (OffsetQuery.LOG_START, OffsetQuery.LOG_END):
         error = probe.list_offset(log.name, query).error
         expect_error(f"ListOffsets {int(query)}", error, ErrorCode.NONE)
-    while not client.is_unwanted():
+    while reads and not client.is_unwanted():
         reply = probe.fetch({log.name: written.offset}, max_wait_ms=50)[log.name]
         expect_error("a tail read", reply.error, ErrorCode.NONE)
         if reply.batches:

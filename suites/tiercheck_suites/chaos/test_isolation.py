@@ -49,9 +49,10 @@ _SLOW_READ_MS = 150
 _KIB = 1024
 
 
-def _live_log(cluster: Cluster, disturbed: Log) -> Log:
-    """Without a local tier, even the newest records of the disturbed topic are in the store."""
-    return disturbed if cluster.has(Capability.LOCAL_TIER) else cluster.tiered_log()
+def _expect_others_served(cluster: Cluster, log: Log, during: str, **fields: str) -> None:
+    """Without a local tier even the newest records are read from the store, so none is owed."""
+    has_local_data = cluster.has(Capability.LOCAL_TIER)
+    expect_live_traffic(cluster, log, during, reads=has_local_data, **fields)
 
 
 def _fetch_from_start(log: Log, max_wait_ms: int = 0) -> Callable[[SideClient], FetchReply]:
@@ -85,7 +86,7 @@ def _witness_stalled(wait: Waits, crowd: list[SideRequest[T]]) -> None:
 @exclusive
 def test_live_traffic_is_served_while_remote_reads_hang(cluster: Cluster, wait: Waits) -> None:
     log = unread_remote_log(cluster)
-    live, stall_ms = _live_log(cluster, log), int(wait.deadlines.background_s * 1000)
+    stall_ms = int(wait.deadlines.background_s * 1000)
     goes_by_own_wait = Quirk.CANCELS_REMOTE_READS in cluster.dialect.quirks
     if cluster.has(Control.BROKER_SETTINGS) and not goes_by_own_wait:
         cluster.try_set_broker_defaults({_REMOTE_WAIT: stall_ms})  # another design may not know it
@@ -98,7 +99,7 @@ def test_live_traffic_is_served_while_remote_reads_hang(cluster: Cluster, wait: 
 
     crowd = _send_crowd(cluster, log, fetch_until_served)
     hold.wait_until_hit()
-    expect_live_traffic(cluster, live, "while remote reads hang")
+    _expect_others_served(cluster, log, "while remote reads hang")
     _witness_stalled(wait, crowd)
 
 
@@ -107,7 +108,7 @@ def test_live_traffic_is_served_while_remote_reads_hang(cluster: Cluster, wait: 
 @exclusive
 def test_live_traffic_is_served_while_time_lookups_hang(cluster: Cluster, wait: Waits) -> None:
     log = unread_remote_log(cluster)
-    live, at_ms = _live_log(cluster, log), log.ledger.records[0].timestamp_ms
+    at_ms = log.ledger.records[0].timestamp_ms
     log.list_offset(at_ms)  # waits until the segment metadata is loaded
     hold = cluster.faults.hold(Operation.READ_SEGMENT, log.topic)
     crowd = _send_crowd(cluster, log, lambda client: client.probe.list_offset(log.name, at_ms))
@@ -119,7 +120,7 @@ def test_live_traffic_is_served_while_time_lookups_hang(cluster: Cluster, wait: 
         )
         if not hold.hits():
             raise NotApplicable("this broker looks a time up without reading records in the store")
-        expect_live_traffic(cluster, live, "while lookups by time hang", hung="lookups by time")
+        _expect_others_served(cluster, log, "while lookups by time hang", hung="lookups by time")
         _witness_stalled(wait, crowd)
     finally:
         hold.heal()  # a broker that stays silent is given up, and nothing is judged
