@@ -6,9 +6,11 @@ import textwrap
 from catalogue_page import as_range
 from published import RELEASES, ROOT, checks_of, keyword_of, lists, load_repeats, newest_release
 from tiercheck.catalogue.findings import NO_EARLIER_REPORT, load_findings
+from tiercheck.catalogue.impacts import worst_impact
 from tiercheck.catalogue.known_issues import known_issues_of
 from tiercheck.catalogue.model import Level, Nature
 from tiercheck.catalogue.requirements import load_catalogue
+from tiercheck.report.defects import impact_of_issue
 from tiercheck.report.model import Verdict
 
 PAGE = ROOT / "docs/findings.md"
@@ -143,10 +145,13 @@ def _counts(reports):
 
 
 def _overview(reports, own):
-    lines = ["| Finding | Requirement | Seen on | Right on | Reported before |", "|---" * 5 + "|"]
+    lines = ["| Finding | Impact | Requirement | Seen on | Right on | Reported before |"]
+    lines.append("|---" * 6 + "|")
     for entries in own:
         first, seen, right = entries[0], seen_on(reports, entries), right_on(reports, entries)
-        cells = [f"[{first.id}](#{first.id})", first.requirement, as_range(seen), as_range(right)]
+        impact = worst_impact(map(impact_of_issue, entries)).words.capitalize()
+        cells = [f"[{first.id}](#{first.id})", impact, first.requirement]
+        cells += [as_range(seen), as_range(right)]
         cells.append("None found" if _is_unreported(entries) else first.ticket or "Yes")
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
@@ -172,12 +177,23 @@ def _section(reports, entries):
             )
             for each in variants
         ),
+        _item("Versions", _versions(first)),
         _item("Set-up", finding.set_up),
         _item("Repeats", _rate(first)),
         _item("First report", finding.first_report),
         f"\n```sh\n{_command(first, release)}\n```\n",
     ]
     return "\n".join(lines)
+
+
+def _versions(entry):
+    text = f"It is expected in `{entry.versions}`"
+    if entry.seen_on:
+        text += f", and was seen on {', '.join(entry.seen_on)}"
+    right = " and ".join(f"`{each}`" for each in entry.right_on)
+    return (
+        f"{text}. Runs or Kafka's history show {right} to be free of it." if right else f"{text}."
+    )
 
 
 def _sightings(reports, entry):

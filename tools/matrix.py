@@ -3,7 +3,8 @@
     matrix.py run [TARGET...]   replaces the targets' reports in reports/; by default all of them
     matrix.py publish           writes the comparison, its picture, the catalogue and the findings
 
-`run` notes the commit in each report, and exits 1 unless each run exits 0.
+`run` notes the commit in each report, and exits 1 unless each run exits 0. Nisshi's first run
+builds it, which takes about ten minutes.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from msgspec.structs import replace
 import catalogue_page
 import findings_page
 from published import (
+    OTHER_BROKERS,
     REPORTS,
     ROOT,
     TARGETS,
@@ -35,7 +37,7 @@ from tiercheck.report.document import render_json
 from tiercheck.report.folder import read_report
 
 PICTURE = ROOT / "docs/comparison.png"
-WIDTH, LAST_ROW_SHOWN = 1280, 3
+WIDTH, MARGIN = 1280, 8
 SEED = "1"
 
 
@@ -44,6 +46,8 @@ def run(target, profile):
     published = report_file(target, profile)
     folder = REPORTS / "runs" / f"{published.stem}-{profile}"
     command = [Path(sys.executable).with_name("tiercheck"), "run", "--target", target]
+    # These two lack some of the controls that MUSTs need, such as a second node.
+    command += ["--allow-not-run"] if target in OTHER_BROKERS else []
     command += ["--profile", profile, "--seed", SEED, "--out", folder]
     code = subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL).returncode
     print(f"{target}, {profile} profile: exit {code}; see {folder}", flush=True)
@@ -64,12 +68,10 @@ def run_all(targets, jobs):
 def take_picture(page_file):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": WIDTH, "height": 2000}, color_scheme="light")
-        page.goto(f"{page_file.as_uri()}?agreement=differs")
-        row = page.locator(".row:visible").nth(LAST_ROW_SHOWN).bounding_box()
-        page.screenshot(
-            path=PICTURE,
-            clip={"x": 0, "y": 0, "width": WIDTH, "height": row["y"] + row["height"] + 1},
-        )
+        page.goto(page_file.as_uri())
+        last = page.locator(".answers").last.bounding_box()
+        height = last["y"] + last["height"] + MARGIN
+        page.screenshot(path=PICTURE, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
 
 
 def publish():

@@ -14,7 +14,8 @@ from tiercheck.report.folder import read_report
 ROOT = Path(__file__).resolve().parents[1]
 REPORTS = ROOT / "reports"
 RELEASES = sorted(KAFKA_RELEASES, key=Version)
-TARGETS = ["reference", *(f"kafka:{release}" for release in RELEASES)]
+OTHER_BROKERS = ["kfake", "nisshi"]
+TARGETS = ["reference", *(f"kafka:{release}" for release in RELEASES), *OTHER_BROKERS]
 REPEATS = REPORTS / "repeats.json"
 
 

@@ -127,8 +127,9 @@ def test_the_page_opens_with_the_conclusion_and_explains_each_result():
         known_issues=(ISSUE,),
     )
     text = Page(run).text
-    expected = [conclusion(run), "Offsets are preserved", "Remote fetches are correct"]
-    expected += ["offset 3", "offset 9", "read was cold", "Repeatagain", ISSUE.symptom, ISSUE.cause]
+    expected = [conclusion(run), "What it does to users", ISSUE.symptom, "Offsets are preserved"]
+    expected += ["Remote fetches are correct", "Expectedoffset 3", "Observedoffset 9"]
+    expected += ["read was cold", "Repeatagain", f"Symptom{ISSUE.symptom}", ISSUE.cause]
     places = [text.index(part) for part in expected]
     assert places == sorted(places)
 

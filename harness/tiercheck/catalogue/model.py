@@ -43,6 +43,12 @@ class Impact(StrEnum):
         return self.replace("-", " ")
 
     @property
+    def plural(self) -> str:
+        """The impact as it reads after "they"."""
+        verb, *rest = self.split("-")
+        return " ".join((verb.removesuffix("s"), *rest))
+
+    @property
     def rank(self) -> int:
         """0 for the worst."""
         return list(Impact).index(self)

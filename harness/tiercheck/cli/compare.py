@@ -1,4 +1,4 @@
-"""Compare runs: a matrix of requirements by broker."""
+"""Compare runs: which is safer, and a matrix of requirements by broker."""
 
 import argparse
 import sys
@@ -7,15 +7,18 @@ from pathlib import Path
 
 from rich.console import Console
 
+from tiercheck.catalogue.model import Level
 from tiercheck.errors import UsageError
 from tiercheck.report.comparison.folder import write_comparison
 from tiercheck.report.comparison.markdown import render_markdown
 from tiercheck.report.comparison.matrix import compare
 from tiercheck.report.comparison.model import Comparison
 from tiercheck.report.comparison.page import render_page
+from tiercheck.report.comparison.presence import JUDGED
 from tiercheck.report.comparison.terminal import print_comparison
 from tiercheck.report.document import render_json
 from tiercheck.report.folder import read_report
+from tiercheck.report.model import Verdict
 from tiercheck.report.text import counted, listed, printable
 from tiercheck.report.verdicts import Exit
 
@@ -72,4 +75,19 @@ def main(args: argparse.Namespace) -> int:
         baseline = printable(str(args.runs[0]))
         print(f"tiercheck: {baseline} measured nothing, so it is no baseline", file=sys.stderr)
         return Exit.INCOMPLETE
+    if args.fail_on_regression and (lacking := _musts_not_offered(comparison)):
+        found = f"{comparison.runs[-1].label} does not offer {listed(lacking)}"
+        print(f"tiercheck: {printable(found)}, so it may be worse there", file=sys.stderr)
+        return Exit.INCOMPLETE
     return Exit.OK
+
+
+def _musts_not_offered(comparison: Comparison) -> list[str]:
+    """For another product these are no regression, but a gate must not pass over them."""
+    return [
+        row.requirement
+        for row in comparison.requirements
+        if row.level is Level.MUST
+        and row.cells[0].verdict in JUDGED
+        and row.cells[-1].verdict is Verdict.UNSUPPORTED
+    ]

@@ -1,15 +1,24 @@
-"""Show one requirement in full, with the known issues that concern it."""
+"""Show a requirement with its known issues, or the findings of a ticket or a name."""
 
 import argparse
+import difflib
+import re
 import shutil
 import textwrap
 
 from tiercheck.catalogue.confirmations import Confirmation, load_confirmations
 from tiercheck.catalogue.findings import load_findings
 from tiercheck.catalogue.known_issues import known_issues_of, targets_with_known_issues
-from tiercheck.catalogue.model import KnownIssue, Level, Scope
+from tiercheck.catalogue.model import KnownIssue, Level, Requirement, Scope
 from tiercheck.catalogue.requirements import load_whole_catalogue
+from tiercheck.errors import UsageError
+from tiercheck.report.defects import impact_of_issue
 
+_Entry = tuple[str, KnownIssue]  # with its target's name
+
+_TICKET = re.compile(r"\b[A-Z]{3,}-\d{3,}\b")
+_LONGEST_NAME = 200
+_MOST_SUGGESTIONS = 5
 _LEVELS = {
     Level.MUST: "Kafka promises it in writing, or acknowledged data depends on it",
     Level.SHOULD: "Kafka does or intends it, and clients rely on that",
@@ -23,13 +32,63 @@ _SCOPES = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("requirement", metavar="ID", help="a requirement, such as LSO-02")
+    parser.add_argument(
+        "words",
+        nargs="+",
+        metavar="NAME",
+        help="a requirement such as LSO-02, a ticket such as KAFKA-20732, or a finding's name",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
-    catalogue = load_whole_catalogue()
-    requirement = catalogue.find(args.requirement)
-    area = next(area for area in catalogue.areas if area.id == requirement.area)
+    typed = " ".join(args.words).strip()
+    entries = [(t, issue) for t in targets_with_known_issues() for issue in known_issues_of(t)]
+    requirements = load_whole_catalogue().requirements
+    findings = _findings_by_name(entries)
+    # A link to a ticket, or to a finding in the manual, ends in its name.
+    wanted = _key(re.split(r"[/#]", typed.rstrip("/"))[-1][:_LONGEST_NAME])
+    if requirement := next((r for name, r in requirements.items() if _key(name) == wanted), None):
+        _print_requirement(requirement, entries)
+    elif found := [
+        each for name, named in findings.items() if _key(name) == wanted for each in named
+    ]:
+        for place, (target, finding) in enumerate(dict.fromkeys(found)):
+            print("\n" * bool(place), end="")
+            _print_finding(target, [i for t, i in entries if (t, i.finding) == (target, finding)])
+    else:
+        raise _unknown(typed, wanted, [*requirements, *findings])
+    return 0
+
+
+def _key(name: str) -> str:
+    """The same for all ways to type a name: any case and separator, and LSO-2 for LSO-02."""
+    return "".join(part.lstrip("0") for part in re.findall(r"[a-z]+|[0-9]+", name.lower()))
+
+
+def _findings_by_name(entries: list[_Entry]) -> dict[str, list[tuple[str, str]]]:
+    """The target and the finding that each entry's ID, and each ticket, leads to."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    for target, issue in entries:
+        finding = load_findings().get(issue.finding)
+        told = f"{issue.ticket or ''} {finding.first_report if finding else ''}"
+        for name in (issue.id, *_TICKET.findall(told)):
+            found.setdefault(name, []).append((target, issue.finding))
+    return found
+
+
+def _unknown(typed: str, wanted: str, names: list[str]) -> UsageError:
+    by_key = {_key(name): name for name in names}
+    near = [key for key in by_key if len(wanted) > 2 and wanted in key]
+    near += difflib.get_close_matches(wanted, by_key, n=3, cutoff=0.7)
+    suggestions = [by_key[key] for key in dict.fromkeys(near)][:_MOST_SUGGESTIONS]
+    advice = "`tiercheck list` names the requirements"
+    if suggestions:
+        advice = f"did you mean {', '.join(suggestions)}?"
+    return UsageError(f"unknown requirement, ticket or finding {typed[:60]!r}; {advice}")
+
+
+def _print_requirement(requirement: Requirement, entries: list[_Entry]) -> None:
+    area = next(area for area in load_whole_catalogue().areas if area.id == requirement.area)
     print(f"{requirement.id}  {requirement.title}\n")
     print(_wrapped(requirement.text), end="\n\n")
     _print_fields(
@@ -42,11 +101,19 @@ def main(args: argparse.Namespace) -> int:
         source=requirement.source,
         harm="no released broker relies on it" if requirement.javadoc_only else None,
     )
-    for target in targets_with_known_issues():
-        for issue in known_issues_of(target):
-            if issue.requirement == requirement.id:
-                _print_issue(target, issue)
-    return 0
+    for target, issue in entries:
+        if issue.requirement == requirement.id:
+            print(f"\nKnown issue on {target}: {issue.id}")
+            _print_issue(issue)
+
+
+def _print_finding(target: str, issues: list[KnownIssue]) -> None:
+    first, *variants = sorted(issues, key=lambda issue: issue.variant_of is not None)
+    print(f"Finding on {target}: {first.id}")
+    _print_issue(first, is_in_its_finding=True)
+    for variant in variants:
+        print(f"\nThe same defect in another form: {variant.id}")
+        _print_issue(variant, is_in_its_finding=True)
 
 
 def _tried(confirmation: Confirmation) -> str:
@@ -58,19 +125,29 @@ def _tried(confirmation: Confirmation) -> str:
     return "; ".join(f"{words} Kafka {', '.join(on)}" for words, on in outcomes.items() if on)
 
 
-def _print_issue(target: str, issue: KnownIssue) -> None:
-    print(f"\nKnown issue on {target}: {issue.id}")
-    finding = load_findings().get(issue.variant_of or issue.id)
+def _print_issue(issue: KnownIssue, *, is_in_its_finding: bool = False) -> None:
+    is_repeat = is_in_its_finding and issue.variant_of
+    finding = None if is_repeat else load_findings().get(issue.finding)
+    requirement = load_whole_catalogue().requirements[issue.requirement]
+    breaks = f"{requirement.id} ({requirement.level}) {requirement.title}"
+    seen = ", ".join(issue.seen_on)
     _print_fields(
+        impact=f"it {impact_of_issue(issue).words}",
+        breaks=breaks if is_in_its_finding else None,
         versions=issue.versions,
+        seen=f"on {seen}; its other versions are untried" if seen else None,
+        right=f"on {' and '.join(issue.right_on)}" if issue.right_on else None,
         plugins=", ".join(issue.plugins),
         nature=issue.nature.replace("-", " "),
         symptom=issue.symptom,
         cause=issue.cause,
-        variant=issue.variant_of and f"it counts as one defect with {issue.variant_of}",
+        variant=f"it counts as one defect with {issue.variant_of}"
+        if issue.variant_of and not is_repeat
+        else None,
         setup=finding.set_up if finding and not issue.variant_of else None,
         ticket=issue.ticket,
         reported=finding.first_report if finding else None,
+        check=issue.check if is_in_its_finding else None,
         racy="it does not show on every run" if issue.racy else None,
     )
 

@@ -1,8 +1,12 @@
 """What makes the last run worse than the first, or better."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from tiercheck.catalogue.known_issues import covers
+from tiercheck.catalogue.model import Level
 from tiercheck.history.anomalies import current_name
+from tiercheck.report.comparison.model import DefectRow
+from tiercheck.report.comparison.presence import NOT_OFFERED
 from tiercheck.report.coverage import issue_ids_in
 from tiercheck.report.model import CheckResult, Report, RequirementResult, Verdict
 from tiercheck.report.text import listed
@@ -19,7 +23,16 @@ _CheckKey = tuple[str, str]  # a certification may run one check in two stages
 class Changes:
     """Judges one requirement at a time: first its verdict, and then each of its checks."""
 
-    def __init__(self, first: Report, last: Report) -> None:
+    def __init__(self, first: Report, last: Report, fixed: Sequence[DefectRow]) -> None:
+        self._is_one_product = first.target.name == last.target.name
+        self._fixed = fixed if self._is_one_product else ()
+        # The entries that one run lists say the same of the other's release.
+        self._issues_of_both = {
+            issue.id
+            for issue in (*first.known_issues, *last.known_issues)
+            if self._is_one_product
+            and all(covers(issue.versions, each.target.version) for each in (first, last))
+        }
         self._is_one_release = first.target.title == last.target.title
         self._judged_in_last = {
             check.check
@@ -38,6 +51,8 @@ class Changes:
         now = after.verdict if after else None
         if was is Verdict.PASS and after and self._is_known_only_by_its_entries(after):
             now = Verdict.PASS
+        if after and self._is_a_matter_of_features(after.verdict, after.level):
+            return None
         if reason := _why_worse(was, now):
             return reason
         if before is None or after is None:
@@ -51,18 +66,28 @@ class Changes:
         self, before: RequirementResult | None, after: RequirementResult | None
     ) -> str | None:
         """A pass where nothing was measured is no improvement, nor is one from checking less."""
-        if before is None or after is None or after.verdict is not Verdict.PASS:
+        if before is None or after is None or self.why_worse(before, after):
             return None
-        if self.why_worse(before, after) or self._is_known_only_by_its_entries(before):
+        if after.verdict is not Verdict.PASS:
+            fixed = [row.name for row in self._fixed if after.requirement in row.requirements]
+            is_better = fixed and before.verdict in _BROKEN and after.verdict in _BROKEN
+            return f"still broken, but no longer by {listed(fixed)}" if is_better else None
+        if self._is_known_only_by_its_entries(before):
             return None
-        if before.verdict is Verdict.UNSUPPORTED:
+        if before.verdict is Verdict.UNSUPPORTED and self._is_one_product:
             return "the feature is there"
         return "not broken" if before.verdict in _BROKEN else None
 
+    def _is_a_matter_of_features(self, now: Verdict, level: Level) -> bool:
+        """Another product need not offer the same, nor a later release what is optional."""
+        if not self._is_one_product:
+            return now in NOT_OFFERED
+        return not self._is_one_release and level is Level.MAY and now is Verdict.UNSUPPORTED
+
     def _is_known_only_by_its_entries(self, result: RequirementResult) -> bool:
-        """Then the other run's `pass` says the same of the same release, and only knew less."""
+        """Then the other run's `pass` says the same, and that run only knew less."""
         return (
-            self._is_one_release
+            (self._is_one_release or self._issues_of_both.issuperset(result.not_checked_again))
             and result.verdict is Verdict.KNOWN
             and bool(result.not_checked_again)
             and not any(check.verdict in _BROKEN for check in result.checks)
@@ -71,13 +96,16 @@ class Changes:
     def _worse_checks(self, before: RequirementResult, after: RequirementResult) -> Iterator[str]:
         old, new = _by_key(before), _by_key(after)
         for key, check in new.items():
+            if self._is_a_matter_of_features(check.verdict, after.level):
+                continue
             if reason := self._why_check_is_worse(old.get(key), check, before):
                 yield f"{check.check} {reason}"
         for key, check in old.items():
             if key not in new and check.verdict in _JUDGED and not self._found_nothing(check):
                 yield f"{check.check} no longer runs"
         if before.verdict in _BROKEN and not self._is_one_release:
-            for issue_id in sorted(set(after.not_checked_again) - issue_ids_in(before)):
+            further = set(after.not_checked_again) - issue_ids_in(before) - self._issues_of_both
+            for issue_id in sorted(further):
                 yield f"{issue_id} is a further known issue"
 
     def _why_check_is_worse(

@@ -3,11 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import PurePath
 
-from tiercheck.catalogue.model import Area
+from tiercheck.catalogue.model import Area, Impact
 from tiercheck.report.comparison.changes import Changes
 from tiercheck.report.comparison.model import (
     FORMAT,
@@ -16,56 +14,45 @@ from tiercheck.report.comparison.model import (
     Change,
     Column,
     Comparison,
+    DefectCell,
     Row,
 )
+from tiercheck.report.comparison.presence import ComparedRun, defect_rows
+from tiercheck.report.comparison.safety import Safety
 from tiercheck.report.coverage import check_tally
+from tiercheck.report.defects import impact_counts
 from tiercheck.report.model import NotSelected, Report, RequirementResult, Verdict
 from tiercheck.report.text import counted, listed
-from tiercheck.report.verdicts import exit_code, headline, worst
+from tiercheck.report.verdicts import exit_code, headline
 from tiercheck.report.views import outline
 
 # The verdicts that say something about the target.
 _MEASURED = (Verdict.PASS, Verdict.FAIL, Verdict.KNOWN, Verdict.UNSUPPORTED)
 
 
-@dataclass(frozen=True)
-class _Run:
-    origin: str
-    report: Report
-
-    @cached_property
-    def results(self) -> dict[str, RequirementResult]:
-        found: dict[str, RequirementResult] = {}
-        for result in self.report.results:  # of two for one requirement, the worse counts
-            other = found.get(result.requirement, result)
-            found[result.requirement] = (
-                result if worst((result.verdict, other.verdict)) is result.verdict else other
-            )
-        return found
-
-    @cached_property
-    def left_out(self) -> dict[str, NotSelected]:
-        return {entry.requirement: entry for entry in self.report.not_selected}
-
-    @property
-    def place(self) -> str:
-        path = PurePath(self.origin)
-        return path.parent.name if path.name == "report.json" else path.name.removesuffix(".json")
+def _place(run: ComparedRun) -> str:
+    path = PurePath(run.origin)
+    return path.parent.name if path.name == "report.json" else path.name.removesuffix(".json")
 
 
 # What tells runs of one target apart, in the order in which it is tried.
-_DISTINCTIONS: tuple[Callable[[_Run], str], ...] = (
+_DISTINCTIONS: tuple[Callable[[ComparedRun], str], ...] = (
     lambda run: run.report.target.store,
     lambda run: run.report.target.plugin,
     lambda run: run.report.profile,
-    lambda run: run.place,
+    _place,
 )
 
 
 def compare(reports: Sequence[tuple[str, Report]]) -> Comparison:
     """Each report comes with the path that it was read from."""
-    runs = [_Run(origin, report) for origin, report in reports]
-    columns = tuple(map(_column, runs, _labels(runs)))
+    runs = [ComparedRun(origin, report) for origin, report in reports]
+    labels, defects = _labels(runs), defect_rows(runs)
+    columns = tuple(
+        _column(run, labels[place], [(row.impact, row.cells[place]) for row in defects])
+        for place, run in enumerate(runs)
+    )
+    safety = Safety(runs, labels, defects)
     areas = {area.id: area for run in runs for area in run.report.areas}
     names = sorted({n for run in runs for n in (*run.results, *run.left_out)}, key=_natural)
     for name in map(outline.area_of, names):
@@ -73,9 +60,13 @@ def compare(reports: Sequence[tuple[str, Report]]) -> Comparison:
     places = {name: place for place, name in enumerate(areas)}
     names.sort(key=lambda name: places[outline.area_of(name)])
     rows = tuple(_row(name, runs) for name in names)
-    changes = Changes(runs[0].report, runs[-1].report)
+    fixed = set(safety.step(0, len(runs) - 1).fixed)
+    changes = Changes(runs[0].report, runs[-1].report, [r for r in defects if r.name in fixed])
     return Comparison(
         format=FORMAT,
+        products=tuple(safety.between_products()),
+        releases=tuple(safety.between_releases()),
+        defects=defects,
         conclusion=_conclusion(rows, len(runs)),
         warnings=tuple(_warnings(runs, columns)),
         runs=columns,
@@ -91,7 +82,7 @@ def _natural(name: str) -> tuple[list[str], str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)], name
 
 
-def _labels(runs: Sequence[_Run]) -> list[str]:
+def _labels(runs: Sequence[ComparedRun]) -> list[str]:
     targets = [run.report.target for run in runs]
     labels = [f"{t.title} with {t.mutant.name}" if t.mutant else t.title for t in targets]
     names: list[tuple[str, ...]] = [(label,) for label in labels]
@@ -104,7 +95,7 @@ def _labels(runs: Sequence[_Run]) -> list[str]:
     return [f"{label} ({', '.join(more)})" if more else label for label, *more in names]
 
 
-def _column(run: _Run, label: str) -> Column:
+def _column(run: ComparedRun, label: str, defects: Sequence[tuple[Impact, DefectCell]]) -> Column:
     report = run.report
     return Column(
         label=label,
@@ -119,10 +110,15 @@ def _column(run: _Run, label: str) -> Column:
         exit_code=exit_code(report),
         counts=outline.counts(report.results, report.not_selected),
         promises={s.area.id: s.standing for s in outline.sections(report) if s.area.promise},
+        judged_requirements=len(run.judged),
+        defects=impact_counts(cell.impact for _, cell in defects if cell.impact),
+        unjudged_defects=impact_counts(
+            impact for impact, cell in defects if not cell.presence.is_judged
+        ),
     )
 
 
-def _row(name: str, runs: Sequence[_Run]) -> Row:
+def _row(name: str, runs: Sequence[ComparedRun]) -> Row:
     """The last run that has the requirement gives its words and its level."""
     results = [run.results[name] for run in reversed(runs) if name in run.results]
     left_out = [run.left_out[name] for run in reversed(runs) if name in run.left_out]
@@ -143,7 +139,7 @@ def _row(name: str, runs: Sequence[_Run]) -> Row:
     )
 
 
-def _cell(name: str, run: _Run) -> Cell:
+def _cell(name: str, run: ComparedRun) -> Cell:
     if (result := run.results.get(name)) is None:
         entry = run.left_out.get(name)
         return Cell(None, False, entry.reason if entry else "the run's report does not list it")
@@ -153,8 +149,8 @@ def _cell(name: str, run: _Run) -> Cell:
 
 def _changes(
     names: Sequence[str],
-    first: _Run,
-    last: _Run,
+    first: ComparedRun,
+    last: ComparedRun,
     why: Callable[[RequirementResult | None, RequirementResult | None], str | None],
 ) -> Iterator[Change]:
     for name in names:
@@ -175,7 +171,7 @@ def _conclusion(rows: Sequence[Row], runs: int) -> str:
     return found + (f", with {unmeasured} not measured in every run." if unmeasured else ".")
 
 
-def _warnings(runs: Sequence[_Run], columns: Sequence[Column]) -> Iterator[str]:
+def _warnings(runs: Sequence[ComparedRun], columns: Sequence[Column]) -> Iterator[str]:
     def groups(value_of: Callable[[Column], str]) -> str:
         labels: dict[str, list[str]] = {}
         for column in columns:

@@ -4,10 +4,19 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from tiercheck.report.comparison.model import Agreement, Comparison
+from tiercheck.report.comparison.model import Agreement, Comparison, Presence
 from tiercheck.report.views.page import render_with_filters
 
 _MOST_RUNS_IN_WORDS = 5
+# The verdict whose look each one borrows, and what it means.
+_PRESENCES = {
+    Presence.SHOWN: ("fail", "The run showed the defect."),
+    Presence.LISTED: ("known", "The release is known to have it, and the run did not disprove it."),
+    Presence.ABSENT: ("pass", "Its checks passed, or the release is known to be free of it."),
+    Presence.HIDDEN: ("inconclusive", "The check that would show it breaks in another way."),
+    Presence.NOT_OFFERED: ("unsupported", "The target lacks the feature that it is a defect of."),
+    Presence.NOT_JUDGED: ("unchecked", "The run did not get to a verdict on its checks."),
+}
 
 
 def render_page(comparison: Comparison, folder: Path | None = None) -> str:
@@ -20,6 +29,7 @@ def render_page(comparison: Comparison, folder: Path | None = None) -> str:
         pages=[_link_to_page(Path(run.origin), folder) for run in comparison.runs],
         agreements=[(each, each.words, len(comparison.rows_that(each))) for each in Agreement],
         outcomes=seen,
+        presences=_PRESENCES,
         is_compact=len(comparison.runs) > _MOST_RUNS_IN_WORDS,
     )
 

@@ -1,12 +1,22 @@
-"""A comparison in a terminal or a CI log. The conclusion comes last, where the eye is."""
+"""A comparison in a terminal or a CI log. It opens with the harm, and ends with the answer."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from tiercheck.report.comparison.model import Agreement, Change, Column, Comparison, Row
+from tiercheck.catalogue.model import Impact
+from tiercheck.report.comparison.model import (
+    UNJUDGED_KEY,
+    Agreement,
+    Change,
+    Column,
+    Comparison,
+    Ranking,
+    Row,
+)
 from tiercheck.report.text import one_line
 from tiercheck.report.views.outline import LEFT_OUT, spoken
 from tiercheck.report.views.terminal import encodable, style_of
@@ -27,12 +37,24 @@ _LETTERS = {
     "yes": "+",
     "no": "x",
     "not stated": ".",
+    "shown": "X",
+    "listed": "L",
+    "absent": "+",
+    "hidden": "H",
+    "not offered": "U",
+    "not judged": ".",
 }
-_STYLES = {"yes": "green", "no": "yellow", "not stated": "dim"}
+_STYLES = {
+    **dict.fromkeys(("yes", "absent"), "green"),
+    **dict.fromkeys(("not stated", "not offered", "not judged"), "dim"),
+    "shown": "red",
+}
 _HAS = {True: "yes", False: "no", None: "not stated"}
 _AGREEMENT_STYLES = {Agreement.DIFFERS: "bold", Agreement.NOT_MEASURED: "dim"}
 _AGREEMENT_WIDTH = len(Agreement.NOT_MEASURED.words)
 _LEAST_TITLE_WIDTH = 16
+_LEAST_ROOM_FOR_NAMES = 72  # a narrow terminal rather cuts the titles than loses the names
+_IMPACT_WIDTH = max(map(len, Impact))
 _LOG_WIDTH = 120
 
 
@@ -40,6 +62,10 @@ def print_comparison(comparison: Comparison, console: Console, *, only_differenc
     view = _View(comparison, console)
     lines = [
         *view.runs(),
+        *view.harms(),
+        *view.products(),
+        *view.releases(),
+        *view.defects(only_differences),
         *view.capabilities(),
         *view.matrix(only_differences),
         *view.promises(),
@@ -50,13 +76,27 @@ def print_comparison(comparison: Comparison, console: Console, *, only_differenc
 
 def _columns(runs: Sequence[Column], room: int) -> tuple[list[str], list[int], bool]:
     """Heads, widths and whether cells hold words: the most telling that has room."""
-    words = [max(map(len, ("not stated", *run.counts, *run.promises.values()))) for run in runs]
-    numbers = [str(number) for number in range(1, len(runs) + 1)]
-    for heads in ([one_line(run.label) for run in runs], [f"[{number}]" for number in numbers]):
+    words = [max(map(len, ("not offered", *run.counts, *run.promises.values()))) for run in runs]
+    labels, names = [one_line(run.label) for run in runs], _short_names(runs)
+    for heads in (labels, names):
         widths = [max(cell_len(head) + 1, word) for head, word in zip(heads, words, strict=True)]
         if sum(widths) + len(runs) <= room:
             return heads, widths, True
+    if sum(widths := list(map(cell_len, names))) + len(runs) <= max(room, _LEAST_ROOM_FOR_NAMES):
+        return names, widths, False
+    numbers = [str(number) for number in range(1, len(runs) + 1)]
     return numbers, [len(numbers[-1])] * len(runs), False
+
+
+def _short_names(runs: Sequence[Column]) -> list[str]:
+    """The product's name or else the version, whichever tells a run from all the others."""
+    uses = Counter(word for run in runs for word in (run.target.name, run.target.version))
+    return [
+        one_line(
+            next((w for w in (r.target.name, r.target.version) if w and uses[w] == 1), r.label)
+        )
+        for r in runs
+    ]
 
 
 class _View:
@@ -85,6 +125,59 @@ class _View:
             )
             told = ", ".join(f"{name} {value}" for name, value in facts.items() if value)
             yield Text("    ") + self._text(f"{told}; from {run.origin}", "dim")
+
+    def harms(self) -> Iterator[Text]:
+        runs = self._comparison.runs
+        rows = {f"  {i.plural}": [run.harm(i) for run in runs] for i in Impact}
+        rows["Requirements judged"] = [str(run.judged_requirements) for run in runs]
+        rows = {"Defects that": self._heads} | rows
+        widths = [max(map(cell_len, column)) + 1 for column in zip(*rows.values(), strict=True)]
+        yield Text()
+        for name, cells in rows.items():
+            padded = map(self._padded, (name, *cells), (_IMPACT_WIDTH + 2, *widths))
+            line = Text.assemble(*padded, style="bold" if cells is self._heads else "")
+            line.rstrip()
+            yield line
+        if any(any(run.unjudged_defects.values()) for run in runs):
+            yield Text(UNJUDGED_KEY, "dim")
+
+    def products(self) -> Iterator[Text]:
+        if self._comparison.products:
+            yield from (Text(), Text("Between products", "bold"))
+        for ranking in self._comparison.products:
+            yield from self._ranking(ranking)
+
+    def releases(self) -> Iterator[Text]:
+        comparison = self._comparison
+        for step in comparison.releases:
+            older, newer = (comparison.runs[side.run].label for side in step.ranking.sides)
+            yield from (Text(), self._text(f"From {older} to {newer}", "bold"))
+            yield from self._ranking(step.ranking)
+            for heading, names in step.lists().items():
+                yield Text(f"  {heading}: {len(names)}", "bold" if names else "dim")
+                # Among many runs, the table of defects tells the rest.
+                if len(comparison.runs) == 2 or names in (step.fixed, step.new):
+                    for row in comparison.defects_named(names):
+                        yield Text(f"    {row.impact.words:{_IMPACT_WIDTH}} ") + self._text(
+                            row.label
+                        )
+
+    def defects(self, only_differences: bool) -> Iterator[Text]:
+        comparison = self._comparison
+        if len(comparison.runs) == 2 and comparison.releases:
+            return  # the lists have named them all
+        for impact in Impact:
+            rows = [row for row in comparison.defects if row.impact is impact]
+            if rows := [r for r in rows if len(set(r.cells)) > 1 or not only_differences]:
+                yield from self._heading(f"Defects that {impact.plural}")
+            for row in rows:
+                presences = [cell.presence.words for cell in row.cells]
+                yield self._line(row.requirements[0], presences, self._text(row.label))
+
+    def _ranking(self, ranking: Ranking) -> Iterator[Text]:
+        yield Text("  ") + self._text(ranking.answer)
+        for features in self._comparison.features(ranking):
+            yield Text("    ") + self._text(features, "dim")
 
     def capabilities(self) -> Iterator[Text]:
         if capabilities := self._comparison.capabilities():
@@ -120,6 +213,8 @@ class _View:
         for warning in comparison.warnings:
             yield self._text(f"Warning: {warning}", "yellow")
         yield Text(comparison.conclusion, "bold")
+        if len(rankings := comparison.rankings()) == 1:
+            yield self._text(rankings[0].answer, "bold")
 
     def _changes(self, word: str, changes: Sequence[Change], style: str) -> Iterator[Text]:
         first, last = self._comparison.runs[0].label, self._comparison.runs[-1].label
@@ -152,12 +247,12 @@ class _View:
     def _tallies(self, row: Row) -> Iterator[Text]:
         """Below the row, since its cells may have room for only a letter."""
         runs: dict[str, list[str]] = {}
-        for number, cell in enumerate(row.cells, 1):
+        for head, cell in zip(self._heads, row.cells, strict=True):
             if cell.tally:
-                runs.setdefault(cell.tally, []).append(f"[{number}]")
-        for tally, numbers in runs.items():
+                runs.setdefault(cell.tally, []).append(head)
+        for tally, heads in runs.items():
             yield self._padded("", self._id_width) + self._text(
-                f"{tally} in {' '.join(numbers)}", "dim"
+                f"{tally} in {', '.join(heads)}", "dim"
             )
 
     def _line(self, name: str, outcomes: Sequence[str], rest: Text) -> Text:

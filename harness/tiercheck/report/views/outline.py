@@ -1,13 +1,15 @@
 """The report arranged for reading, so that all views say the same."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from tiercheck.catalogue.model import Area, KnownIssue, Level
 from tiercheck.report.coverage import cause_of, check_tally
+from tiercheck.report.defects import Defect, impact_counts
 from tiercheck.report.model import NotSelected, Report, RequirementResult, Verdict
+from tiercheck.report.text import counted
 from tiercheck.report.verdicts import worst
 
 Entry = TypeVar("Entry", RequirementResult, NotSelected)
@@ -129,6 +131,28 @@ def explanation(result: RequirementResult, report: Report) -> str:
         f"Not checked again: {issue.symptom}" for issue in unchecked_issues_in(result, report)
     ]
     return " ".join(symptoms) or cause_of(result)
+
+
+def harm_sentence(defects: Sequence[Defect]) -> str:
+    """Counts the defects by impact, as in "3 defects: 1 loses data, 2 leak"."""
+    counts = impact_counts(defect.impact for defect in defects).items()
+    parts = (f"{n} {impact.words if n == 1 else impact.plural}" for impact, n in counts if n)
+    return f"{counted(len(defects), 'defect')}: {', '.join(parts)}."
+
+
+def defect_label(defect: Defect) -> str:
+    """Its name, with the requirements that it breaks and whether it is news."""
+    facts = [each for each in (*defect.requirements, defect.ticket) if each and each != defect.name]
+    facts += [] if defect.was_shown else ["not checked again"]
+    facts += [] if defect.is_excused else ["new"]
+    name = f"{defect.name} {defect.title}".strip()
+    return f"{name} ({', '.join(facts)})" if facts else name
+
+
+def not_found_notices(report: Report) -> dict[str, str]:
+    """Why the survey gave up on each feature that it looked for in vain."""
+    owed = "; it is owed, so its checks ran all the same"
+    return {each.name: each.reason + owed * each.is_owed for each in report.target.not_found}
 
 
 def stale_notices(report: Report) -> dict[str, str]:

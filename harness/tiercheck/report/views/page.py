@@ -8,7 +8,9 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tiercheck.catalogue.model import Impact
 from tiercheck.report.coverage import cause_of, check_tally
+from tiercheck.report.defects import defects_of, impact_of_issue
 from tiercheck.report.model import Report, Verdict
 from tiercheck.report.text import counted, printable
 from tiercheck.report.verdicts import conclusion, exit_code, headline, tone
@@ -41,6 +43,9 @@ def render_page(report: Report) -> str:
         tone=tone(report),
         conclusion=conclusion(report),
         exit_code=exit_code(report),
+        defects=defects_of(report),
+        impact_of_issue=impact_of_issue,
+        not_found=outline.not_found_notices(report),
         facts=outline.run_facts(report),
         sections=outline.sections(report),
         stale=outline.stale_notices(report),
@@ -68,6 +73,7 @@ def _environment(package: str) -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(counted=counted, meanings=outline.MEANINGS, spoken=outline.spoken)
+    environment.globals.update(impacts=tuple(Impact))
     environment.filters.update(anchor=_anchor, duration=_duration)
     return environment
 

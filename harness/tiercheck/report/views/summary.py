@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tiercheck.report.defects import defects_of
 from tiercheck.report.model import Report, RequirementResult, Verdict
 from tiercheck.report.text import counted, listed
 from tiercheck.report.verdicts import conclusion, headline
@@ -22,6 +23,7 @@ def _lines(report: Report) -> Iterator[str]:
     facts = outline.run_facts(report)
     yield from (f"## tiercheck on {prose(facts.pop('target'))}", "")
     yield from (f"**{headline(report)}.** {prose(conclusion(report))}", "")
+    yield from _defects(report)
     if promises := [section for section in outline.sections(report) if section.area.promise]:
         yield from table(
             ("Promise", "Verdict", "Requirements"),
@@ -40,9 +42,21 @@ def _lines(report: Report) -> Iterator[str]:
         "could not be checked", report, Verdict.NOT_RUN, Verdict.UNSUPPORTED, Verdict.NOT_APPLICABLE
     )
     yield from _partial_passes(report)
+    if notices := list(outline.not_found_notices(report).items())[:_MOST_ROWS]:
+        rows = ((code(name), prose(notice)) for name, notice in notices)
+        yield from table(("Looked for in vain", "Why"), rows)
     settings = ", ".join(f"{name} {code(value)}" for name, value in facts.items())
     tally = outline.tally(report.results, report.not_selected)
     yield from (f"In all: {tally}, in {report.seconds:.0f} s, with {settings}.", "")
+
+
+def _defects(report: Report) -> Iterator[str]:
+    if defects := defects_of(report):
+        yield from (f"**{outline.harm_sentence(defects)}**", "")
+        rows = [(d.impact.words, prose(outline.defect_label(d))) for d in defects[:_MOST_ROWS]]
+        if hidden := len(defects[_MOST_ROWS:]):
+            rows.append(("", f"{hidden} more, in the report"))
+        yield from table(("Impact", "Defect"), rows)
 
 
 def _failure(result: RequirementResult) -> Iterator[str]:

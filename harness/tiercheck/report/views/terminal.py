@@ -15,6 +15,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tiercheck.report.coverage import cause_of, check_tally
+from tiercheck.report.defects import defects_of
 from tiercheck.report.model import CheckResult, Report, RequirementResult, Verdict
 from tiercheck.report.text import one_line, printable
 from tiercheck.report.verdicts import Exit, conclusion, exit_code, leaves_run_incomplete
@@ -113,6 +114,8 @@ def print_report(report: Report, console: Console, folder: Path | None) -> None:
     view.results()
     view.stale()
     view.quirks()
+    view.not_found()
+    view.defects()
     view.promises()
     view.closing(folder)
 
@@ -203,6 +206,22 @@ class _ReportView:
             self._heading(Text("Quirks of this target, which the checks work around", "bold"))
             for quirk in quirks:
                 self._indented(self._text(f"{quirk.name}: {quirk.reason}"))
+
+    def not_found(self) -> None:
+        if notices := outline.not_found_notices(self._report):
+            self._heading(Text("What the survey looked for in vain", "bold"))
+            for name, notice in notices.items():
+                self._indented(self._text(f"{name}: {notice}"))
+
+    def defects(self) -> None:
+        if not (defects := defects_of(self._report)):
+            return
+        self._heading(Text(outline.harm_sentence(defects), "bold"))
+        table = _grid(max(len(defect.impact) for defect in defects))
+        for defect in defects:
+            impact = Text(defect.impact.words, "yellow" if defect.is_excused else "bold red")
+            table.add_row(impact, self._text(outline.defect_label(defect)))
+        self._indented(table)
 
     def promises(self) -> None:
         headlines = [section for section in self._sections if section.area.promise]
