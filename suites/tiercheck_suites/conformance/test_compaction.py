@@ -331,6 +331,7 @@ def test_an_abort_takes_none_of_its_producers_commits_along(cluster: Cluster) ->
 
 @requirement("CMP-08")
 @needs(Capability.TRANSACTIONS, Control.BROKER_SETTINGS)
+@only_if_owed("CMP-16")  # only a cleaner of Kafka's design has its broker settings
 @disruptive
 @judges("unexpected-record")
 def test_an_abort_stays_hidden_when_the_key_map_fills_before_it(cluster: Cluster) -> None:
