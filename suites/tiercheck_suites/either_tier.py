@@ -150,14 +150,25 @@ def exact_trims(log: Log, first: Record, second: Record) -> Iterator[tuple[int, 
     """
     steps = [(first.offset, first.offset), (log.ledger.records[1].offset, first.offset)]
     steps += [(second.offset, second.offset), (_HIGH_WATERMARK, log_end(log))]
+    needless_refusal = None
     for asked, start in steps:
         after = f"after DeleteRecords({asked})"
         answer = log.try_trim(asked)
-        expect_error(f"DeleteRecords({asked})", answer.error, ErrorCode.NONE)
-        expect_equal("wrong-log-start", f"the low watermark {after}", answer.offset, start)
+        request, is_below = f"DeleteRecords({asked})", 0 <= asked < start
+        try:
+            expect_error(request, answer.error, ErrorCode.NONE, below_log_start=is_below)
+        except PromiseBroken as refusal:
+            if not is_below:
+                raise
+            # Log start is still where it should be, so the other steps can be judged.
+            needless_refusal = refusal
+        else:
+            expect_equal("wrong-log-start", f"the low watermark {after}", answer.offset, start)
         expect_equal("wrong-log-start", f"log start {after}", log.log_start(), start)
         yield start, after
         log.expect_ledger(start)
+    if needless_refusal:
+        raise needless_refusal
 
 
 def on_a_plain_topic_trims(cluster: Cluster) -> None:
