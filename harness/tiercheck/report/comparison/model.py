@@ -69,7 +69,8 @@ class DefectRow(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def label(self) -> str:
         """Its name, with what else a reader knows it by."""
-        return " ".join(filter(None, (self.name, self.title, self.ticket and f"({self.ticket})")))
+        name = f'a breach of {self.name}, "{self.title}"' if self.title else self.name
+        return f"{name} ({self.ticket})" if self.ticket else name
 
 
 class Side(msgspec.Struct, frozen=True, kw_only=True):

@@ -84,7 +84,9 @@ class ComparedRun:
         verdicts = self._check_verdicts.get(check, {})
         if requirement in verdicts or not verdicts:
             return verdicts.get(requirement)
-        return Verdict.PASS if Verdict.PASS in verdicts.values() else worst(verdicts.values())
+        found = set(verdicts.values())
+        has_held = result is not None and result.verdict is Verdict.PASS and bool(found & JUDGED)
+        return Verdict.PASS if has_held or Verdict.PASS in found else worst(found)
 
     @cached_property
     def _check_verdicts(self) -> dict[str, dict[str, Verdict]]:

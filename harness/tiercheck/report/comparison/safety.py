@@ -105,7 +105,10 @@ class Safety:
                 f"it has fewer defects that {decisive.plural} "
                 f"({safer.defects[decisive]} against {other.defects[decisive]})."
             )
-        for side in sides:
-            if side.further_requirements:
-                more = counted(side.further_requirements, "more requirement")
-                yield f"Only {self._labels[side.run]} was judged on {more}."
+        apart = [
+            f"{side.further_requirements} judged only on {self._labels[side.run]}"
+            for side in sides
+            if side.further_requirements
+        ]
+        if apart:
+            yield f"Requirements not counted: {', and '.join(apart)}."

@@ -145,7 +145,7 @@ def defect_label(defect: Defect) -> str:
     facts = [each for each in (*defect.requirements, defect.ticket) if each and each != defect.name]
     facts += [] if defect.was_shown else ["not checked again"]
     facts += [] if defect.is_excused else ["new"]
-    name = f"{defect.name} {defect.title}".strip()
+    name = f'a breach of {defect.name}, "{defect.title}"' if defect.title else defect.name
     return f"{name} ({', '.join(facts)})" if facts else name
 
 
