@@ -14,10 +14,6 @@ from tiercheck.cli.main import main
 ISSUES = {issue.id: issue for issue in known_issues_of("kafka")}
 LINES = ("3.6", "3.7", "3.8", "3.9", "4.0", "4.1", "4.3", "4.5")
 RELEASES = [f"{line}.{patch}" for line in LINES for patch in range(3)]
-    f"{line}.{n}"
-    for line in ["3.6", "3.7", "3.8", "3.9", "4.0", "4.1", "4.3", "4.5"]
-    for n in range(3)
-]
 DOUBLE_COUNT = "restarted-leader-counts-uploaded-bytes-twice"
 
 

@@ -79,7 +79,7 @@ def was_tried_on(issue: KnownIssue, version: str) -> bool:
 
     On another release it only says what to expect, and to be free of the defect is no fault.
     """
-    return not issue.seen_on or version in issue.seen_on
+    return issue.seen_on is None or version in issue.seen_on
 
 
 def is_right_on(issue: KnownIssue, version: str) -> bool:
@@ -124,7 +124,7 @@ def _validate(issue: KnownIssue, *, where: str) -> None:
     for versions in (issue.versions, *issue.right_on):
         if not is_version_range(versions):
             raise HarnessError(f"{where}: {versions!r} is no range like '>=3.9,<4.5'")
-    for release in issue.seen_on:
+    for release in issue.seen_on or ():
         if not covers(issue.versions, release) or is_right_on(issue, release):
             raise HarnessError(f"{where}: it was seen on {release}, against its own ranges")
 

@@ -92,8 +92,8 @@ class KnownIssue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     nature: Nature = Nature.BROKEN_PROMISE
     variant_of: str | None = None  # the entry for the same defect, which this one sees otherwise
     impact: Impact | None = None  # without one, it follows from the kind or the requirement
-    # The releases on which a run has shown it. Without any, all of `versions` count as tried.
-    seen_on: tuple[str, ...] = ()
+    # The releases on which a run has shown it. Without the list, all of `versions` count as tried.
+    seen_on: tuple[str, ...] | None = None
     # The ranges of releases on which a run or the broker's history has shown it absent.
     right_on: tuple[str, ...] = ()
 

@@ -130,7 +130,7 @@ def _print_issue(issue: KnownIssue, *, is_in_its_finding: bool = False) -> None:
     finding = None if is_repeat else load_findings().get(issue.finding)
     requirement = load_whole_catalogue().requirements[issue.requirement]
     breaks = f"{requirement.id} ({requirement.level}) {requirement.title}"
-    seen = ", ".join(issue.seen_on)
+    seen = ", ".join(issue.seen_on or ())
     _print_fields(
         impact=f"it {impact_of_issue(issue).words}",
         breaks=breaks if is_in_its_finding else None,
