@@ -108,6 +108,12 @@ CASES = {
         [Bounds(log_start=1)],
         [Bounds(log_start=0)],
     ),
+    "a tiered topic drops a tombstone": (
+        "TOMB-07 lost-write",
+        [topic(TIERED), wrote(OLD, GONE, crc=1)],
+        [Fetched(0, [OLD], [Span(0, 1, crc=2)])],
+        [Fetched(0, [OLD, GONE], [Span(0, 1, crc=1)])],
+    ),
     "a record gets another time": (
         "LOG-04 changed-record",
         [topic(), wrote(A)],

@@ -51,6 +51,14 @@ CASES = {
         [topic(TIERED), wrote(A), wrote(B), Stopped(Stop.KILL), SHORT_END, wrote(put(1, "x"))],
         ["CHAOS-05 wrong-offset-answer"],
     ),
+    "the same, where no answer shows the log end first": (
+        [topic(TIERED), wrote(A), wrote(B), Stopped(Stop.KILL), wrote(put(1, "x"))],
+        ["CHAOS-05 changed-offset"],
+    ),
+    "a log start that is too high, and then right again": (
+        [*THREE, Bounds(log_start=1), fetched(0, A, log_start=0)],
+        ["LOG-07 lost-write"],
+    ),
     "a loss that every later request shows": (
         [*THREE, fetched(0, B, C), fetched(0, B), PAST_A, Bounds(log_start=1)],
         ["LOG-02 lost-write"],

@@ -24,6 +24,7 @@ class FirstCauses:
         self._lookups_by_missed_offset: defaultdict[int, list[int]] = defaultdict(list)
         self._lost: set[int] = set()
         self._wrong_log_ends: set[bool] = set()  # by whether it was too low
+        self._has_overstated_log_start = False
         self._is_derailed = False  # the log no longer has its records where the model has them
         self._has_old_data = False
 
@@ -57,6 +58,8 @@ class FirstCauses:
             return not self._lost.issuperset(found.lost)
         if found.fields.get("query") == "log-end":
             return ("too-low" in found.tags) not in self._wrong_log_ends
+        if found.kind == "log-start-went-back":
+            return not self._has_overstated_log_start
         if "offset-reused" in found.tags or found.fields.get("by") == "the log end":
             return True not in self._wrong_log_ends
         return found.missed is None or found.missed.offset not in self._lost
@@ -67,6 +70,7 @@ class FirstCauses:
             self._retract(self._lookups_by_missed_offset.pop(offset, []))
         if found.fields.get("query") == "log-end":
             self._wrong_log_ends.add("too-low" in found.tags)
+        self._has_overstated_log_start |= found.fields.get("by") == "log start"
         is_second_copy = found.kind == "duplicate" and bool(found.tags)
         self._is_derailed |= is_second_copy or found.kind in ("changed-offset", _OLD_DATA)
 

@@ -67,6 +67,10 @@ def _loss(
         case ReasonToKeep.NOT_COMPACTED:
             kind, tags = "lost-write", ["first-record"] if entry.offset == fetch.offset else []
             tags += ["aborted"] if all(each.is_aborted for each in entries) else []
+            # Its batch was served, so the reply did not simply skip ahead.
+            is_filtered = any(each[0] <= entry.offset <= each[1] for each in fetch.batches)
+            if is_filtered and all(each.record.value is None for each in entries):
+                tags.append("tombstones")
         case ReasonToKeep.LATEST_VALUE:
             kind = "lost-latest-value"
             if (last := log.ledger.last_of_key(entry)) is not entry:
