@@ -125,7 +125,11 @@ def test_a_history_opens_and_gives_its_timeline():
 def test_a_target_file(name):
     file = FILES / f"{name}.toml"
     described = read_toml(file, Description, what="a target file", newest_format=1)
-    assert lost_from(file.with_suffix(".read.json"), described) == []
+    # What the file leaves unsaid used to have a default, and is now left to the survey.
+    unsaid = {
+        f"$.tiering.{key}" for key in ("seal", "cold_read") if f"\n{key} =" not in file.read_text()
+    }
+    assert set(lost_from(file.with_suffix(".read.json"), described)) == unsaid
     assert target_of_file(file, load_catalogue()).name == name
 
 

@@ -114,15 +114,16 @@ def test_a_wipe_proves_nothing_if_the_data_was_never_in_the_data_folder(project)
 def test_the_log_end_for_an_answer_proves_no_eviction_and_no_upload(project):
     target = variant(project, ('cold_read = "store-journal"', ""), ('["LSO"]', '"all"'))
     verdicts = judge(project, target, "OFF-05,OFF-06,LSO-03", exit_code=1, GUESSES="1")
-    assert verdicts == {"OFF-05": "not-run", "OFF-06": "fail", "LSO-03": "not-run"}
+    assert verdicts == {"OFF-05": "pass", "OFF-06": "fail", "LSO-03": "not-run"}
+    assert "made the broker read the store" in witnesses(project)
 
 
 @pytest.mark.soak
 def test_a_store_in_which_nothing_can_be_seen_is_named_as_the_cause(project):
     target = variant(project, ('layout = "opaque"', 'prefix = "elsewhere/"'), ('"20s"', '"2s"'))
     command = project.tiercheck_run(f"--target={target}", "--only=OFF-05")
-    assert command.finish() == 2
-    assert "the layout or the prefix is wrong" in command.output
+    assert command.finish() == 3
+    assert "the layout or the prefix is wrong" in project.report().results[0].summary
 
 
 def test_a_setting_that_is_accepted_and_ignored_is_no_capability(project):
@@ -190,7 +191,7 @@ def test_doctor_tries_each_part_and_names_the_one_that_is_wrong(project):
     parts = ("Uploads", "Cold reads", "Store layout", "Store faults", "Restart", "Three nodes")
     assert [statuses[part] for part in parts] == ["ok"] * len(parts)
     assert "broken Setting names  delete.retention.ms: the broker refused" in command.output
-    assert "unsupported: the broker does not accept compaction\n  OFF-02" in command.output
+    assert statuses["Sealing"] == "ok"  # the other settings of compaction still work
 
 
 QUICK = {

@@ -64,7 +64,7 @@ def test_a_file_reads_as_people_type_and_save_it(read, encoding):
         (f'verison = "1"\n{COMMAND}', "unknown key 'verison'; the nearest is version"),
         (f"{COMMAND}[teiring]\n", "the nearest is tiering"),
         (f'{COMMAND}[tiering]\ncoldread = "wipe"', "the nearest is tiering.cold_read"),
-        (f'{COMMAND}[tiering]\nseal = "time"', "tiering.seal must be one of size, command"),
+        (f'{COMMAND}[tiering]\nseal = "age"', "seal must be one of size, late, time, command"),
         (f'{COMMAND}[setting_names]\n"retension.ms" = "x"', "the nearest is retention.ms"),
         (f'{COMMAND}[setting_names]\n"retention.ms" = {{ nmae = "x" }}', "retention.ms[1].name"),
         (f"version = 4.10\n{COMMAND}", "version must be text in quotes"),

@@ -1,10 +1,13 @@
 """Telling whose an object is."""
 
-from tiercheck.faults.rules import Phase
+from types import SimpleNamespace
+
+from tiercheck.faults.rules import Action, Operation, Phase, S3Action
 from tiercheck.stores.directory.store import DirectoryStore
 from tiercheck.stores.fingerprints import Fingerprint
 from tiercheck.stores.s3.requests import S3Request
 from tiercheck.stores.watch import StoreWatch
+from tiercheck.wire.records import Record, encode_records
 
 
 def put(store, key, data=b"an index"):
@@ -47,3 +50,36 @@ def test_an_object_that_is_written_over_at_the_same_size_is_read_again(tmp_path)
     put(store, "slot", b"a newer batch")
     watch.observe(S3Request("PUT", "/bucket/p/slot", ("p/slot",), Phase.AFTER))
     assert [held.key for held in watch.holdings("t", "id")] == ["slot"]
+
+
+def calls_about(watch, method, key, body=b""):
+    calls = []
+    gate = SimpleNamespace(
+        ask=lambda call: calls.append(call) or Action.PASS, ask_s3=lambda _: S3Action.PASS
+    )
+    watch.decide(gate, S3Request(method, f"/b/{key}", (key,), Phase.BEFORE, body), is_tap=True)
+    return [(call.operation, call.topic_id) for call in calls]
+
+
+def test_an_upload_before_the_acknowledgement_is_told_by_its_records(tmp_path):
+    watch = StoreWatch(store := DirectoryStore(tmp_path), None, key_prefix="")
+    record = Record(0, 1_800_000_000_000, b"key", b"a value that no other has")
+    watch.announce("id", [Fingerprint.of_record(0, record, is_random=True)])
+    body = b"another header" + encode_records([record], -7, 12)
+    assert calls_about(watch, "PUT", "object", body) == [(Operation.COPY, "id")]
+    assert calls_about(watch, "PUT", "object", b"something else") == []
+    put(store, "object", body)
+    assert watch.holdings("t", "id") == []  # it is not acknowledged yet
+
+
+def test_a_common_record_is_told_from_its_twin_by_its_time():
+    record = Record(0, 1_800_000_000_000, b"key", b"older")
+    fingerprint = Fingerprint.of_record(0, record, is_random=False)
+    encoded = encode_records([record], 0, record.timestamp_ms)
+    assert fingerprint.is_in(record.timestamp_ms.to_bytes(8) + encoded)
+    assert not fingerprint.is_in((record.timestamp_ms + 1).to_bytes(8) + encoded)
+
+
+def test_a_listing_reaches_the_gate_as_a_read_of_no_topic(tmp_path):
+    watch = StoreWatch(DirectoryStore(tmp_path), None, key_prefix="")
+    assert calls_about(watch, "GET", "") == [(Operation.READ_INDEX, "")]

@@ -26,7 +26,7 @@ from tiercheck.tiering.topic_settings import sealing_of, showable, within_limits
 from tiercheck.waiting.nudges import nudging
 from tiercheck.waiting.waits import nothing
 from tiercheck.wire.batches import Batch
-from tiercheck.wire.codes import Isolation, OffsetQuery, error_name
+from tiercheck.wire.codes import Isolation, error_name
 from tiercheck.wire.records import Record
 
 
@@ -224,12 +224,7 @@ class Log(PartitionReader):
 
         Raw replies and a real client show different faults.
         """
-        raw = self.read(start, isolation=isolation)
-        # A latest offset that is too low is a wrong answer, and no lost write.
-        end = max(
-            self.list_offset(OffsetQuery.LOG_END, isolation).offset,
-            raw[-1].offset + 1 if raw else 0,
-        )
+        raw, end = self.read_to_the_end(start, isolation)
         with self.consumer(start, isolation) as consumer:
             consumed = consumer.read_to(end)
         level = isolation.name.lower()

@@ -65,7 +65,7 @@ def survey(context: Context, given: Given) -> ClusterHandle:
     requests = request_probes(surveyor, readiness.capabilities_by_version(context))
     surveyor.run_side_by_side([tiering.as_probe(), *background_probes(sightings), *requests])
     with surveyor.lock:  # a probe that was given up may still be running
-        _drop_what_has_lost_its_base(surveyor, tiering)
+        _drop_what_has_lost_its_base(surveyor)
         _choose_sealing(sightings, tiering.size)
         chores = {chore for feature, chore in _CHORES.items() if surveyor.has(feature)}
         surveyor.change_dialect(
@@ -133,15 +133,12 @@ def _refuse_to_litter(surveyor: Surveyor) -> None:
         raise TargetUnavailable("it deletes no topic, so a run would leave hundreds behind")
 
 
-def _drop_what_has_lost_its_base(surveyor: Surveyor, tiering: TieringProbe) -> None:
+def _drop_what_has_lost_its_base(surveyor: Surveyor) -> None:
     for feature, bases in RESTS_ON.items():
         # One that could not be tried, for want of an ACL, may still be there.
         for base in (b for b in bases if not surveyor.has(b) and b not in surveyor.handle.withheld):
             surveyor.missed(feature, f"it rests on {base}", is_offered=False)
-    # A Kafka with tiering turned off refuses a tiered topic, and still owes these answers.
-    is_declared = Capability.TIERING in surveyor.given.lacks
-    is_turned_off = not (tiering.is_offered or is_declared or surveyor.echoes_any_setting)
-    if not surveyor.has(Capability.TIERING) and not is_turned_off:
+    if not surveyor.has(Capability.TIERING):
         for query in filter(surveyor.has, _TIER_QUERIES):
             surveyor.missed(query, f"it rests on {Capability.TIERING}")
     if not surveyor.has(Capability.LAST_TIERED) and surveyor.has(Capability.PENDING_UPLOAD):

@@ -45,7 +45,7 @@ class TieringProbe:
 
     def __init__(self, sightings: Sightings) -> None:
         self.size = sightings.size  # of a tiered topic
-        self.is_offered = False
+        self._is_offered = False
         self._sightings = sightings
         self._surveyor = sightings.surveyor
 
@@ -81,7 +81,7 @@ class TieringProbe:
         ):
             self.size, answer = size, try_settings(surveyor, switch, size.settings)
         objection = answer.objection(_SWITCH, "true")
-        self.is_offered = answer.is_taken
+        self._is_offered = answer.is_taken
         note_unshown(surveyor, answer)
         base = {**self.size.settings, **({} if objection else switch)}
         if not objection or self._is_watched:
@@ -97,14 +97,14 @@ class TieringProbe:
         if not self._is_watched and not any(trusts(surveyor, bound) for bound in _BOUNDS):
             reason = "nothing would show an upload: neither ListOffsets -4 or -5, nor a [store]"
             presume = not surveyor.echoes_any_setting
-            surveyor.missed(feature, reason, is_offered=self.is_offered, presume=presume)
+            surveyor.missed(feature, reason, is_offered=self._is_offered, presume=presume)
             return False
         settings = {k: v for k, v in TIERED.items() if k != _SWITCH or not objection}
         sighting = self._sightings.look_for(
             feature,
             Effect(Chore.UPLOAD, settings, self._write_record),
             f"{objection}, and it uploaded nothing" if objection else "nothing was uploaded",
-            is_offered=self.is_offered,
+            is_offered=self._is_offered,
             size=self.size,
         )
         return sighting is not None
