@@ -67,6 +67,10 @@ CASES = {
         [*LAGGING, sealed(2), PAST_A, fetched(0, put(1))],
         ["CMP-05 removed-too-early"],
     ),
+    "a cleaner that is too early, and also moves log start": (
+        [*LAGGING, sealed(2), Bounds(log_start=1)],
+        ["OFF-03 log-start-moved-by-cleaner", "CMP-05 removed-too-early"],
+    ),
     "a lookup past a record that was there, and is lost later": (
         [*THREE, PAST_A, fetched(0, A), fetched(0, B)],
         ["LOG-11 wrong-offset-answer", "LOG-02 lost-write"],

@@ -1,8 +1,11 @@
 """Log start, the last stable offset and the log end, wherever a broker states them."""
 
 from tiercheck.history.anomalies import Anomalies, anomaly
+from tiercheck.history.checkers.losses import loss_of
+from tiercheck.history.contents import ReasonToKeep
 from tiercheck.history.events import Bounds, Event, Fetched, Stop, Stopped, Trimmed
 from tiercheck.history.portable_log import PortableLog
+from tiercheck.outcomes import FieldValue
 
 _WEEK_MS = 7 * 24 * 3600 * 1000  # the default of retention.ms
 
@@ -36,20 +39,31 @@ class LogBounds:
             expected = f"log start to stay at {log.floor.log_start} or above"
             after = str(stop) if stop else "an earlier stop" if log.chaos.stops else "no stop"
             yield anomaly("log-start-went-back", expected, start, *tags, after=after)
-        elif start > (greatest := log.greatest_log_start()):
-            expected = f"log start at {greatest} or below, as nothing later may be removed"
-            passed = log.ledger.between(greatest, start)
-            lost = [entry for entry in passed if log.reason_to_keep(entry) is not None]
-            if log.allowed.compacts and not lost and not stop:
-                expected = f"log start to stay at {greatest} or below when records are cleaned away"
-                yield anomaly("log-start-moved-by-cleaner", expected, start)
-                return
-            tags = ["just-stopped"] if stop else []
-            if passed and log.now_ms - max(e.record.timestamp_ms for e in passed) > _WEEK_MS:
-                tags.append("older-than-default-retention")
-            last = passed[-1] if passed else None
-            found = anomaly("lost-write", expected, start, *tags, missed=last, by="log start")
-            yield found._replace(lost=tuple(entry.offset for entry in lost))
+        elif start > log.greatest_log_start():
+            yield from _too_high(start, log, has_just_stopped=stop is not None)
+
+
+def _too_high(start: int, log: PortableLog, *, has_just_stopped: bool) -> Anomalies:
+    greatest = log.greatest_log_start()
+    passed = log.ledger.between(greatest, start)
+    owed = [(entry, reason) for entry in passed if (reason := log.reason_to_keep(entry))]
+    lost = [entry for entry, _ in owed]
+    is_superseded_or_deleted = all(reason is not ReasonToKeep.LATEST_VALUE for _, reason in owed)
+    if log.was_always_compacted and is_superseded_or_deleted and not has_just_stopped:
+        expected = f"log start to stay at {greatest} or below when records are cleaned away"
+        yield anomaly("log-start-moved-by-cleaner", expected, start, log_start_moved=True)
+        if owed:
+            yield loss_of(lost, owed[0][1], f"a log start of {start}", log)
+        return
+    ages_ms = [log.now_ms - entry.record.timestamp_ms for entry in passed]
+    tags = ["just-stopped"] if has_just_stopped else []
+    tags += ["older-than-default-retention"] if min(ages_ms, default=0) > _WEEK_MS else []
+    expected = f"log start at {greatest} or below, as nothing later may be removed"
+    found = anomaly("lost-write", expected, start, *tags, missed=passed[-1] if passed else None)
+    # Retention by time must stop at the first young record, whatever follows that.
+    has_expired = max(ages_ms, default=0) >= log.allowed.total.age_ms
+    fields: dict[str, FieldValue] = {"by": "log start", "passed_an_expired_record": has_expired}
+    yield found._replace(fields=fields, lost=tuple(entry.offset for entry in lost))
 
 
 def _ends(event: Bounds | Fetched, log: PortableLog, tags: list[str]) -> Anomalies:

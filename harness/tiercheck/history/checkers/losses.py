@@ -10,6 +10,7 @@ from tiercheck.history.contents import Contents, ReasonToKeep
 from tiercheck.history.events import Event, Fetched
 from tiercheck.history.ledger import Written
 from tiercheck.history.portable_log import PortableLog
+from tiercheck.outcomes import FieldValue
 from tiercheck.wire.codes import ErrorCode, Isolation, error_name
 from tiercheck.wire.records import describe
 
@@ -53,34 +54,45 @@ def missing_from(fetch: Fetched, log: Contents) -> list[Written]:
     ]
 
 
-def _loss(
-    entries: Sequence[Written], reason: ReasonToKeep, fetch: Fetched, log: PortableLog
+def loss_of(
+    entries: Sequence[Written], reason: ReasonToKeep, observed: str, log: PortableLog
 ) -> Anomaly:
-    entry = entries[0]
-    expected = f"{describe(entry.record)}, as {reason}"
-    observed = f"a fetch at {fetch.offset} that reaches {fetch.next_offset} without it"
-    if entry.offset < fetch.batches[0].first_offset and log.chaos.is_faulty(*READS):
-        store = "returned too little" if log.chaos.reads_fall_short() else "failed"
-        return anomaly("lost-write", expected, observed, "skipped", skipped_when_the_store=store)
-    tags: list[str] = []
+    """The anomaly of neighbouring records that are gone, by the reason to keep the first."""
+    entry, tags = entries[0], []
+    fields: dict[str, FieldValue] = {}
     match reason:
         case ReasonToKeep.NOT_COMPACTED:
-            kind, tags = "lost-write", ["first-record"] if entry.offset == fetch.offset else []
+            kind = "lost-write"
             tags += ["aborted"] if all(each.is_aborted for each in entries) else []
-            # Its batch was served, so the reply did not simply skip ahead.
-            is_filtered = any(each[0] <= entry.offset <= each[1] for each in fetch.batches)
-            if is_filtered and all(each.record.value is None for each in entries):
-                tags.append("tombstones")
         case ReasonToKeep.LATEST_VALUE:
             kind = "lost-latest-value"
             if (last := log.ledger.last_of_key(entry)) is not entry:
                 tags = ["displaced-by-aborted" if last.is_aborted else "displaced-by-undecided"]
         case ReasonToKeep.YOUNG_TOMBSTONE:
-            kind = "tombstone-removed-early"
+            is_old = log.now_ms - entry.record.timestamp_ms >= log.allowed.delete_retention_ms
+            kind, fields = "tombstone-removed-early", {"dated_past_the_horizon": is_old}
         case _:
-            kind, tags = "removed-too-early", [reason.name]
-    found = anomaly(kind, expected, observed, *tags, missed=entry)
-    return found._replace(lost=tuple(each.offset for each in entries))
+            kind, tags, fields = "removed-too-early", [reason.name], {"owed_because": reason.value}
+    found = anomaly(kind, f"{describe(entry.record)}, as {reason}", observed, *tags, missed=entry)
+    return found._replace(fields=fields, lost=tuple(each.offset for each in entries))
+
+
+def _loss(
+    entries: Sequence[Written], reason: ReasonToKeep, fetch: Fetched, log: PortableLog
+) -> Anomaly:
+    offset = entries[0].offset
+    observed = f"a fetch at {fetch.offset} that reaches {fetch.next_offset} without it"
+    found = loss_of(entries, reason, observed, log)
+    if offset < fetch.batches[0].first_offset and log.chaos.is_faulty(*READS):
+        store = "returned too little" if log.chaos.reads_fall_short() else "failed"
+        expected = found.expected
+        return anomaly("lost-write", expected, observed, "skipped", skipped_when_the_store=store)
+    tags = ["first-record"] if offset == fetch.offset else []
+    # If its batch was served, the reply did not simply skip ahead.
+    is_filtered = any(span.first_offset <= offset <= span.last_offset for span in fetch.batches)
+    if is_filtered and all(each.record.value is None for each in entries):
+        tags.append("tombstones")
+    return found._replace(tags=(*found.tags, *tags))
 
 
 def _out_of_range(fetch: Fetched, log: PortableLog) -> Anomalies:
