@@ -60,8 +60,6 @@ def choose_cold_read_proof(surveyor: Surveyor, context: Context, kept: Log, evic
         is_diskless = True
         reason = "it keeps no copy of an uploaded record, though local.retention.bytes allows one"
         surveyor.missed(Capability.LOCAL_TIER, reason)
-    else:
-        surveyor.found(Capability.LOCAL_TIER)
 
     stated, timers = surveyor.given.cold_read, surveyor.timers
     asks = trusts(surveyor, Capability.LOCAL_START)
@@ -104,13 +102,16 @@ def choose_cold_read_proof(surveyor: Surveyor, context: Context, kept: Log, evic
         keep_stated_proof(surveyor)
 
 
+def likeliest_proof(surveyor: Surveyor) -> ColdReadProof:
+    """The user's proof, or else the first that could work."""
+    by_journal = not trusts(surveyor, Capability.LOCAL_START) and _sees_reads(surveyor)
+    untried = ColdReadProof.STORE_JOURNAL if by_journal else ColdReadProof.LOCAL_START
+    return surveyor.given.cold_read or untried
+
+
 def keep_stated_proof(surveyor: Surveyor, *, was_on_disk: bool | None = None) -> None:
-    """Takes the user's proof, or else the first that could work, unless it would mislead."""
-    handle, proof = surveyor.handle, surveyor.given.cold_read
-    asks = trusts(surveyor, Capability.LOCAL_START)
-    if proof is None:
-        by_journal = not asks and _sees_reads(surveyor)
-        proof = ColdReadProof.STORE_JOURNAL if by_journal else ColdReadProof.LOCAL_START
+    """Takes the likeliest proof, unless it would mislead."""
+    handle, proof = surveyor.handle, likeliest_proof(surveyor)
     surveyor.change_dialect(cold_read_proof=proof)
     why = handle.not_found.get(Capability.LOCAL_START)
     if proof is ColdReadProof.LOCAL_START and why and surveyor.has(Capability.LOCAL_START):

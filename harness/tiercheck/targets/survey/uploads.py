@@ -11,7 +11,12 @@ from tiercheck.kafka.admin import Settings, setting_text
 from tiercheck.kafka.cluster_handle import Capability, ColdReadProof, Control, Sealing, SettingLimit
 from tiercheck.outcomes import Inconclusive, PromiseBroken
 from tiercheck.targets.survey.background import Sightings
-from tiercheck.targets.survey.eviction import choose_cold_read_proof, keep_stated_proof, trusts
+from tiercheck.targets.survey.eviction import (
+    choose_cold_read_proof,
+    keep_stated_proof,
+    likeliest_proof,
+    trusts,
+)
 from tiercheck.targets.survey.sealing_trials import Effect, HasHappened, usual_sealing
 from tiercheck.targets.survey.settings import (
     add_limit,
@@ -64,6 +69,10 @@ class TieringProbe:
             return
         if objection and is_seen:  # every topic is tiered, so checks need not ask for that
             self._do_without_the_switch(objection)
+        # These stand unless the broker shows otherwise, also if it fails the rest of the probe.
+        surveyor.found(Capability.LOCAL_TIER)
+        surveyor.found(Capability.BACKGROUND_UPLOAD)
+        surveyor.change_dialect(cold_read_proof=likeliest_proof(surveyor))
         self._try_tiered_compaction()
         if not surveyor.echoes_any_setting:
             self._read_brakes_back()
@@ -100,9 +109,13 @@ class TieringProbe:
             surveyor.missed(feature, reason, is_offered=self._is_offered, presume=presume)
             return False
         settings = {k: v for k, v in TIERED.items() if k != _SWITCH or not objection}
+        # ListOffsets -4 shows an upload only once it is evicted.
+        is_direct = self._is_watched or trusts(surveyor, Capability.LAST_TIERED)
+        chores = [Chore.UPLOAD] if is_direct else [Chore.UPLOAD, Chore.RETENTION]
+        chore = max(chores, key=surveyor.timers.interval_s)
         sighting = self._sightings.look_for(
             feature,
-            Effect(Chore.UPLOAD, settings, self._write_record),
+            Effect(chore, settings, self._write_record),
             f"{objection}, and it uploaded nothing" if objection else "nothing was uploaded",
             is_offered=self._is_offered,
             size=self.size,
@@ -145,8 +158,6 @@ class TieringProbe:
     def _presume_kafkas_tiers(self) -> None:
         """For a broker that owes tiering, or whose timers are too slow to show it."""
         surveyor = self._surveyor
-        for feature in (Capability.LOCAL_TIER, Capability.BACKGROUND_UPLOAD):
-            surveyor.found(feature)
         for feature in filter(lambda each: not surveyor.is_decided(each), _BRAKES):
             surveyor.missed(feature, "no upload was seen that it could have held back")
         keep_stated_proof(surveyor)
@@ -203,8 +214,6 @@ class TieringProbe:
         if waits:
             reason = "a record is in the store before it is acknowledged"
             self._surveyor.missed(Capability.BACKGROUND_UPLOAD, reason)
-        else:
-            self._surveyor.found(Capability.BACKGROUND_UPLOAD)
 
     def _find_what_shows_uploads(self, log: Log, offset: int) -> None:
         surveyor = self._surveyor
