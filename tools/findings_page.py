@@ -151,7 +151,7 @@ def _overview(reports, own):
         first, seen, right = entries[0], seen_on(reports, entries), right_on(reports, entries)
         impact = worst_impact(map(impact_of_issue, entries)).words.capitalize()
         cells = [f"[{first.id}](#{first.id})", impact, first.requirement]
-        cells += [as_range(seen), as_range(right)]
+        cells += [as_range(seen) or ", ".join(first.seen_on or ()), as_range(right)]
         cells.append("None found" if _is_unreported(entries) else first.ticket or "Yes")
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"

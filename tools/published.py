@@ -59,7 +59,8 @@ def keyword_of(issue):
 
 
 def newest_release(issue):
-    return [release for release in RELEASES if lists(issue, release)][-1]
+    """One with a published report, if the entry covers any."""
+    return ([release for release in RELEASES if lists(issue, release)] or issue.seen_on)[-1]
 
 
 def load_repeats():
