@@ -97,7 +97,7 @@ def test_a_file_reads_as_people_type_and_save_it(read, encoding):
         (f'{CLUSTER}topic_prefix = "a b"', "the topic prefix must be"),
         (f'[cluster]\nbootstrap = "me:{CANARY}@127.0.0.1:1"', "must be HOST:PORT"),
         (f"{COMMAND}environment = {{ PASSWORD = {CANARY} }}", "not valid TOML"),
-        ('[kafka]\nhome = "."', "has no libs/kafka_*.jar"),
+        ('[kafka]\nhome = "."', "has neither libs/kafka_*.jar"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("#" * 300_000, "over the limit"),
         (
