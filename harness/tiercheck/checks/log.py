@@ -158,7 +158,7 @@ class Log(PartitionReader):
         has.
         """
         self._context.require(Control.COLD_READS)
-        return self._cold_reads.is_local(offset)
+        return self._cold_reads.is_local(self._locator.served_at_or_before(offset))
 
     def wait_until_uploaded(self, offset: int) -> None:
         """Waits until the offset is uploaded. That does not make a read of it remote."""
@@ -174,7 +174,8 @@ class Log(PartitionReader):
         An object in the store would not prove that. `meanwhile` is called before each look.
         """
         self._context.require(Control.COLD_READS)
-        self._cold_reads.wait_until_only_remote(offset, meanwhile)
+        served = self._locator.served_at_or_before(offset)
+        self._cold_reads.wait_until_only_remote(served, meanwhile)
 
     def fill_remote(self, segments: int, *, at_ms: int | None = None) -> list[Segment]:
         """Fills this many segments and waits for their eviction, so that only the last filler is
