@@ -190,7 +190,7 @@ def test_doctor_tries_each_part_and_names_the_one_that_is_wrong(project):
     statuses = {line[7:22].strip(): line.split()[0] for line in command.output.splitlines() if line}
     parts = ("Uploads", "Cold reads", "Store layout", "Store faults", "Restart", "Three nodes")
     assert [statuses[part] for part in parts] == ["ok"] * len(parts)
-    assert "broken Setting names  delete.retention.ms: the broker refused" in command.output
+    assert "broken Setting names  delete.retention.ms: the broker refuses" in command.output
     assert statuses["Sealing"] == "ok"  # the other settings of compaction still work
 
 

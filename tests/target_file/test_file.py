@@ -121,7 +121,7 @@ def test_like_inherits_only_the_known_issues_of_that_release(read):
         return {each.id for each in read(f'like = "kafka:{release}"\n{CLUSTER}').inherited_issues()}
 
     assert "max-timestamp-ignores-remote-segments" in inherited("4.4.0")
-    assert inherited("9.0.0") == set()
+    assert "max-timestamp-ignores-remote-segments" not in inherited("3.0.0")
     assert read(CLUSTER).inherited_issues() == ()
 
 

@@ -87,6 +87,11 @@ def _setting_names(cluster: Cluster) -> str:
         try:
             topic = cluster.create_topic(base)
             topic.alter({key: _SAMPLES.get(key, HOUR_MS if key.endswith(".ms") else _MIB)})
+        except Unsupported:  # the survey has found it refused, so the file has a wrong name
+            limits = (each for each in cluster.dialect.setting_limits if each.name == key)
+            raise Inconclusive(
+                f"{key}: {next((e.reason for e in limits), 'it is refused')}"
+            ) from None
         except Inconclusive as error:
             raise Inconclusive(f"{key}: {error}") from None
     return f"all {len(names)} mapped settings are accepted and shown"

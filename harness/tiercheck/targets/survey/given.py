@@ -72,7 +72,7 @@ def _features(texts: Iterable[str], where: str) -> set[Capability]:
     """Each text may list several. A feature may also be spelt as a report shows it."""
     known = {_plain(name): each for name, each in FEATURES.items()}
     known |= {_plain(each.value): each for each in FEATURES.values()}
-    features = set()
+    features: set[Capability] = set()
     for name in (part.strip() for text in texts for part in text.split(",")):
         words = [name] if _plain(name) in known else name.split()
         if not all(_plain(word) in known for word in words):

@@ -83,7 +83,8 @@ class TieringProbe:
 
     def _fit_tiered_topics(self) -> str:
         """Gives the broker's objection to a tiered topic, if it has one."""
-        surveyor, switch = self._surveyor, {_SWITCH: True}
+        surveyor = self._surveyor
+        switch: Settings = {_SWITCH: True}
         answer = try_settings(surveyor, switch, self.size.settings)
         if answer.refusal and (
             size := smallest_segment(surveyor, switch, self.size.size_bytes + 1)
@@ -92,7 +93,7 @@ class TieringProbe:
         objection = answer.objection(_SWITCH, "true")
         self._is_offered = answer.is_taken
         note_unshown(surveyor, answer)
-        base = {**self.size.settings, **({} if objection else switch)}
+        base: Settings = {**self.size.settings, **({} if objection else switch)}
         if not objection or self._is_watched:
             fit_settings(surveyor, EVICT, base)
             fit_settings(surveyor, KEEP_LOCAL, base)
@@ -137,7 +138,8 @@ class TieringProbe:
         add_limit(self._surveyor, SettingLimit(_SWITCH, "true", None, objection))
 
     def _try_tiered_compaction(self) -> None:
-        surveyor, base = self._surveyor, {**self.size.settings, _SWITCH: True}
+        surveyor = self._surveyor
+        base: Settings = {**self.size.settings, _SWITCH: True}
         answer = try_settings(surveyor, {"cleanup.policy": "compact"}, base)
         if objection := answer.objection("cleanup.policy", "compact"):
             reason = f"on a tiered topic {objection}"
