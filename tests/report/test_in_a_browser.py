@@ -100,13 +100,15 @@ def shown(page):
     return page.locator(".row:visible").evaluate_all("rows => rows.map((row) => row.id)")
 
 
-def test_the_first_screen_has_the_verdict_and_the_five_promises(visit):
+def test_the_first_screen_has_the_verdict_and_the_worst_defects(visit):
     page = visit("kafka/index.html", viewport={"width": 1280, "height": 600})
     expect(page.get_by_role("heading", name="broken, none of it new")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".verdict")).to_contain_text("lose data")
+    expect(page.locator(".harm.loses-data li").first).to_be_in_viewport(ratio=1)
     promises = [area.promise for area in load_catalogue().areas if area.promise]
     assert len(promises) == 5
     for promise in promises:
-        expect(page.get_by_role("link", name=promise)).to_be_in_viewport(ratio=1)
+        expect(page.get_by_role("link", name=promise)).to_be_visible()
 
 
 def test_filters_combine_and_survive_a_reload(visit):

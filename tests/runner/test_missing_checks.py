@@ -117,19 +117,19 @@ def result_of(project, name):
 @pytest.mark.parametrize(
     ("name", "verdict", "tally"),
     [
-        ("ACME-01", "pass", "1 of 2 checks"),
-        ("ACME-02", "known", "1 of 2 checks"),
-        ("ACME-03", "not-run", "1 of 2 checks"),
-        ("ACME-04", "error", "1 of 2 checks"),
-        ("ACME-05", "pass", "2 of 3 checks"),
+        ("ACME-01", "pass", "1 of 2 checks ran"),
+        ("ACME-02", "known", "1 of 2 checks ran"),
+        ("ACME-03", "not-run", "1 of 2 checks ran"),
+        ("ACME-04", "error", "1 of 2 checks finished"),
+        ("ACME-05", "pass", "2 of 3 checks ran"),
     ],
 )
-def test_every_view_counts_the_checks_that_passed(ran, name, verdict, tally):
+def test_every_view_counts_the_checks_that_ran(ran, name, verdict, tally):
     result = result_of(ran, name)
     assert (result.verdict, result.is_partial) == (verdict, True)
-    assert result.summary.startswith(f"{tally} passed")
-    assert f"Title {name[-1]} ({tally} passed)" in ran.command.output
-    assert f"{name} ({tally} passed)" in (ran.out / "summary.md").read_text().replace("\\", "")
+    assert result.summary.startswith(f"{tally}")
+    assert f"Title {name[-1]} ({tally})" in ran.command.output
+    assert f"{name} ({tally})" in (ran.out / "summary.md").read_text().replace("\\", "")
     for view, begins, ends in [
         ("index.html", f'id="{name}"', "</summary>"),
         ("junit.xml", f'name="{name}', "</testcase>"),

@@ -44,6 +44,7 @@ def render_page(report: Report) -> str:
         conclusion=conclusion(report),
         exit_code=exit_code(report),
         defects=defects_of(report),
+        harm_sentence=outline.harm_sentence,
         impact_of_issue=impact_of_issue,
         not_found=outline.not_found_notices(report),
         facts=outline.run_facts(report),
