@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import tiercheck_suites
-from tiercheck.catalogue.known_issues import known_issues_of
+from tiercheck.catalogue.known_issues import known_issues_of, targets_with_known_issues
 from tiercheck.catalogue.requirements import load_whole_catalogue
 from tiercheck.runner.planning.marks import MARKERS
 
@@ -50,8 +50,9 @@ def test_no_two_checks_share_a_name(checks):
     assert [name for name, times in Counter(name for name, _ in checks).items() if times > 1] == []
 
 
-def test_every_known_issue_names_a_check(checks):
-    named = {issue.check.partition("[")[0] for issue in known_issues_of("kafka")}
+@pytest.mark.parametrize("target", targets_with_known_issues())
+def test_every_known_issue_names_a_check(checks, target):
+    named = {issue.check.partition("[")[0] for issue in known_issues_of(target)}
     assert named - {name for name, _ in checks} == set()
 
 

@@ -54,6 +54,10 @@ class ProvisionedTarget(DescribedTarget):
         """Returns those that ship in the catalogue under the target's name."""
         return Target.known_issues(self)
 
+    def listed_issues(self) -> tuple[KnownIssue, ...]:
+        """Returns the catalogue's entries for the target, whatever their versions."""
+        return Target.listed_issues(self)
+
     def _describe(self, *, program: str) -> None:
         path = _FOLDER / f"{self.name}.toml"
         described = read_toml(path, Description, what="a target file", newest_format=FORMAT)
