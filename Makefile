@@ -41,6 +41,7 @@ quick: .venv/installed
 	$(BIN)/tiercheck run --target sim --seed $(SEED) --out $(RUNS)/sim
 	$(BIN)/tiercheck run --target reference --seed $(SEED) --out $(RUNS)/reference
 	$(BIN)/tiercheck run --target kafka --seed $(SEED) --out $(RUNS)/kafka
+	$(BIN)/tiercheck run --target kfake --allow-not-run --seed $(SEED) --out $(RUNS)/kfake
 
 three-nodes: .venv/installed
 	$(BIN)/tiercheck run --target reference $(THREE_NODES) --seed $(SEED) --out $(RUNS)/three-nodes
@@ -76,6 +77,7 @@ soak: .venv/installed
 	$(BIN)/pytest -m soak
 	$(BIN)/python tools/mutants.py confirm-rest
 	$(BIN)/tiercheck run --target kafka $(THREE_NODES) --out $(RUNS)/three-nodes-kafka
+	$(BIN)/tiercheck run --target nisshi --allow-not-run --out $(RUNS)/nisshi
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -221,3 +221,10 @@ def test_a_declared_lack_leaves_a_run_complete_but_not_conforming(declared, code
     run = replace(run, results=(*run.results, lacking))
     assert exit_code(run) == code
     assert headline(run) != "Conforms"
+
+
+def test_an_entry_that_a_passing_check_shows_under_another_requirement_is_not_stale():
+    passed = check("pass", name=ISSUE.check)
+    found = check("known", name=ISSUE.check, requirement=SHOULD, known_issues=(ISSUE.id,))
+    assert stale_entries([ISSUE], [passed]) == (ISSUE.id,)
+    assert stale_entries([ISSUE], [passed, found]) == ()

@@ -61,8 +61,15 @@ def without_repeats(own: Iterable[CheckResult], found: Iterable[CheckResult]) ->
 
 
 def stale_entries(issues: Iterable[KnownIssue], checks: Iterable[CheckResult]) -> tuple[str, ...]:
-    passed = {check.check for check in checks if check.verdict == Verdict.PASS}
-    return tuple(issue.id for issue in issues if not issue.racy and issue.check in passed)
+    """A check may pass its own requirement, and still show the entry under another one."""
+    results = list(checks)
+    passed = {result.check for result in results if result.verdict == Verdict.PASS}
+    shown = {(result.check, name) for result in results for name in result.known_issues}
+    return tuple(
+        issue.id
+        for issue in issues
+        if not issue.racy and issue.check in passed and (issue.check, issue.id) not in shown
+    )
 
 
 def leaves_run_incomplete(result: RequirementResult, *, allow_not_run: bool) -> bool:
