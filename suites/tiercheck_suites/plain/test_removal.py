@@ -29,9 +29,9 @@ from tiercheck_suites.either_tier import (
 )
 
 
-def _expect_kept(log: Log, offset: int, why: str) -> None:
-    start = log.log_start()
-    expect(start <= offset, "removed-too-early", f"log start at most {offset}, as {why}", start)
+def _expect_kept(log: Log, offset: int, why: str, **fields: bool) -> None:
+    start, expected = log.log_start(), f"log start at most {offset}, as {why}"
+    expect(start <= offset, "removed-too-early", expected, start, **fields)
     log.expect_ledger(offset)
 
 
@@ -57,6 +57,18 @@ def test_young_records_and_unlimited_ones_stay(cluster: Cluster) -> None:
         let_retention_run(cluster, {"retention.ms": BRIEF_RETENTION_MS})
     _expect_kept(limited, young.first_offset, "the records are half as old as retention.ms")
     _expect_kept(unlimited, old.first_offset, "retention is unlimited")
+
+
+@requirement("LOG-15")
+@needs(Capability.TIME_RETENTION)
+def test_old_records_take_no_earlier_young_ones_along(cluster: Cluster) -> None:
+    log = cluster.plain_log({"retention.ms": HOUR_MS})
+    young = log.write_segment(log.entries())
+    log.write_segment(log.entries(at_ms=cluster.now_ms() - 2 * HOUR_MS))
+    with attributed_to("LOG-13"):
+        let_retention_run(cluster, {"retention.ms": BRIEF_RETENTION_MS})
+    why = "only later records are older than retention.ms"
+    _expect_kept(log, young.first_offset, why, old_records_follow=True)
 
 
 @requirement("LOG-15")

@@ -51,7 +51,7 @@ def size_limit_counts_both_copies(sound: Replacement, remote: RemoteLog) -> int:
     return sum(each.size_bytes for tier in tiers for each in tier)
 
 
-@mutant(retention, "end_of_expired_prefix", breaks="RET-04,RET-02")
+@mutant(retention, "end_of_expired_prefix", breaks="RET-04,RET-02,LOG-15")
 def expiry_passes_an_unexpired_segment(
     sound: Replacement, spans: Iterable[Span], limits: Limits, total_bytes: int, now_ms: int
 ) -> int:
