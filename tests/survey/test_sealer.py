@@ -8,7 +8,7 @@ from tiercheck.kafka.cluster_handle import Dialect, Roll, Sealing, SettingLimit
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Unsupported
 from tiercheck.tiering.sealing import Sealer
-from tiercheck.tiering.topic_settings import within_limits
+from tiercheck.tiering.topic_settings import sealing_of, within_limits
 from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.wire.batches import HEADER_BYTES
 from tiercheck.wire.records import Record, encode_records
@@ -83,3 +83,10 @@ def test_a_lacking_setting_costs_only_those_who_rest_on_it():
     assert within_limits(dialect, own, is_tiered=False) == own
     with pytest.raises(Unsupported, match=r"delete\.retention\.ms=0, but it is not for tiers"):
         within_limits(dialect, own, is_tiered=True)
+
+
+def test_a_larger_segment_on_a_late_broker_lets_its_filler_in():
+    dialect = Dialect(DEADLINES, sealing=Sealing(4096, roll=Roll.LATE))
+    sealing = sealing_of(dialect, {}, MIB)
+    value_bytes = ModelLog(sealing).sealer.filler_value_bytes(b"key")
+    assert MIB < value_bytes < int(sealing.topic_settings["max.message.bytes"]) - 1024

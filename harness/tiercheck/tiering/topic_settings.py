@@ -3,8 +3,10 @@
 from msgspec.structs import replace
 
 from tiercheck.kafka.admin import Settings, setting_text
-from tiercheck.kafka.cluster_handle import Dialect, Sealing, asks_for_tiering
+from tiercheck.kafka.cluster_handle import Dialect, Roll, Sealing, asks_for_tiering
 from tiercheck.outcomes import Unsupported
+
+_USUAL_BATCH_BYTES = 1024 * 1024
 
 
 def sealing_of(dialect: Dialect, settings: Settings, segment_bytes: int | None = None) -> Sealing:
@@ -12,7 +14,18 @@ def sealing_of(dialect: Dialect, settings: Settings, segment_bytes: int | None =
     sealing = dialect.sealing_for(settings)
     if segment_bytes is None or (dialect.sealing and segment_bytes < sealing.segment_bytes):
         return sealing
-    return replace(sealing, segment_bytes=segment_bytes)
+    resized = replace(sealing, segment_bytes=segment_bytes)
+    if sealing.roll is not Roll.LATE or sealing.topic_settings is None:
+        return resized
+    room = room_for_a_filler(segment_bytes, sealing.roll)
+    return replace(resized, topic_settings=sealing.topic_settings | room)
+
+
+def room_for_a_filler(segment_bytes: int, roll: Roll) -> dict[str, str]:
+    """The setting that lets in a filler, if that is larger than a batch may usually be."""
+    room_bytes = segment_bytes * 9 // 8
+    largest_bytes = room_bytes if roll is Roll.LATE else segment_bytes
+    return {"max.message.bytes": str(room_bytes)} if largest_bytes > _USUAL_BATCH_BYTES else {}
 
 
 def for_new_topic(dialect: Dialect, settings: Settings, sealing: Sealing) -> Settings:

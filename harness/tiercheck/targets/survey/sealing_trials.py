@@ -17,6 +17,7 @@ from tiercheck.targets.survey.settings import LARGEST_SEGMENT_BYTES, MIB, Segmen
 from tiercheck.targets.survey.surveyor import Surveyor
 from tiercheck.targets.survey.timers import Chore
 from tiercheck.tiering.sealing import SMALLEST_SEGMENT_BYTES
+from tiercheck.tiering.topic_settings import room_for_a_filler
 
 _SEGMENT_AGES_MS = (1, 100, 1000)
 _QUICK_ROLL_S, _SLOW_ROLL_S = 0.15, 1.5
@@ -176,9 +177,7 @@ class SealingTrials:
 
 
 def _by_size(setting: str | None, size_bytes: int, roll: Roll) -> Sealing:
-    outgrows_a_batch = size_bytes > MIB or (size_bytes == MIB and roll is Roll.LATE)
-    room = {"max.message.bytes": str(size_bytes * 9 // 8)} if outgrows_a_batch else {}
-    return Sealing(size_bytes, setting, roll, room)
+    return Sealing(size_bytes, setting, roll, room_for_a_filler(size_bytes, roll))
 
 
 def _by_time(size: SegmentSize, age_ms: int | None, roll_s: float) -> Sealing:
