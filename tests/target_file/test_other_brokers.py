@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -33,7 +34,8 @@ kind = "minio"
 
 
 def verdicts_of(folder, *arguments):
-    command = [TIERCHECK, "run", "--no-known-issues", "--seed=1", f"--out={folder}", *arguments]
+    command = [TIERCHECK, "run", "--no-known-issues", "--seed=1", "--workers=6", f"--out={folder}"]
+    command += arguments
     run = subprocess.run(command, capture_output=True, text=True, timeout=1800)
     assert run.returncode == 1, run.stdout[-4000:] + run.stderr[-4000:]
     return {result.requirement: result.verdict for result in read_report(folder).results}
@@ -99,9 +101,13 @@ def test_a_running_kfake_gives_the_same_verdicts_where_checks_can_run(kfake, tmp
 @pytest.mark.soak
 def test_nisshi_is_judged_and_a_plain_file_gives_the_same_verdicts(tmp_path):
     program = json.dumps(str(provision_nisshi(print)))
-    built_in = verdicts_of(tmp_path / "built-in", "--target=nisshi")
+    with ThreadPoolExecutor(1) as background:  # both mostly wait
+        plain = background.submit(
+            verdicts_of_file, tmp_path, NISSHI_FILE.replace("PROGRAM", program)
+        )
+        built_in = verdicts_of(tmp_path / "built-in", "--target=nisshi")
     assert_judged(built_in, at_least=18)
-    assert verdicts_of_file(tmp_path, NISSHI_FILE.replace("PROGRAM", program)) == built_in
+    assert plain.result() == built_in
 
 
 @pytest.mark.parametrize(

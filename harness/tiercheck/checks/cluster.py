@@ -176,6 +176,8 @@ class Cluster:
         if not name.startswith(self._prefix):
             raise HarnessError(f"the topic name {name!r} must begin with one from new_name()")
         was_created = name in self._created_names
+        if (store := self._context.handle.store) and store.is_anonymous and self._context.exclusive:
+            self._context.watch.begin("")  # what the creation itself stores is not the last topic's
         self._created_names.add(name)  # first, since a request without a reply may have worked
         try:
             return self._context.admin.create_topic(name, settings, partitions=partitions, on=on)

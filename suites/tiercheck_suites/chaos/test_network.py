@@ -149,8 +149,10 @@ def test_an_idempotent_producer_keeps_its_offsets_across_a_pause(
 def test_a_scan_stays_intact_across_a_pause(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
     log.fill_remote(2)
-    scan = log.scan(0, partition_max_bytes=1)  # one batch at a time
-    records = list(islice(scan, 1))
+    records = list(islice(log.scan(0, partition_max_bytes=1), 1))
+    # A new scan must fetch again, even if the broker has sent everything in its first reply.
+    start, end = records[0].offset + 1 if records else 0, log.ledger.records[-1].offset + 1
+    scan = log.scan(start, end, partition_max_bytes=1)  # one batch at a time
     with futures.ThreadPoolExecutor(1) as background:
         with cluster.paused():
             rest = background.submit(list, scan)
