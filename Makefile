@@ -10,7 +10,7 @@ export PATH := $(ALLURE)/node_modules/.bin:$(PATH)
 # The tests start hundreds of short processes, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: check test lint unit quick three-nodes certify confirm-mutants containers mutants bench soak
+.PHONY: check test lint unit quick three-nodes certify confirm-mutants variants containers mutants bench soak
 .PHONY: matrix repeats install test-tools record
 
 check: .venv/installed
@@ -20,7 +20,7 @@ install: .venv/installed
 
 # With CI set, a test that lacks its browser fails, where it would otherwise be skipped.
 test: export CI := 1
-test: lint unit quick three-nodes certify confirm-mutants containers
+test: lint unit quick three-nodes certify confirm-mutants variants containers
 
 test-tools:
 	bash tools/install_test_tools.sh "$(ALLURE)"
@@ -49,6 +49,9 @@ three-nodes: .venv/installed
 confirm-mutants: .venv/installed
 	$(BIN)/python tools/mutants.py confirm
 
+variants: .venv/installed
+	$(BIN)/python tools/variants.py short
+
 # One engine, so no workers. It comes last, so that its word on tests that did not run is seen.
 containers: .venv/installed test-tools
 	$(BIN)/pytest tests/containers -m 'containers and not soak'
@@ -58,6 +61,7 @@ record: .venv/installed
 	$(BIN)/python tools/api_page.py
 	$(BIN)/python tools/catalogue_page.py
 	$(BIN)/python tools/mutants.py new
+	$(BIN)/python tools/variants.py page
 
 mutants: .venv/installed
 	$(BIN)/python tools/mutants.py fixed
@@ -76,6 +80,7 @@ bench: .venv/installed
 soak: .venv/installed
 	$(BIN)/pytest -m soak
 	$(BIN)/python tools/mutants.py confirm-rest
+	$(BIN)/python tools/variants.py all
 	$(BIN)/tiercheck run --target kafka $(THREE_NODES) --out $(RUNS)/three-nodes-kafka
 	$(BIN)/tiercheck run --target nisshi --allow-not-run --out $(RUNS)/nisshi
 

@@ -1,6 +1,6 @@
 """Shows that the portable suite raises no false alarm on the legal variants.
 
-    variants.py short                  runs the areas in SHORT on a few combinations, for CI
+    variants.py short                  runs what SHORT selects on a few combinations, for CI
     variants.py all [NAME...]          runs the quick profile on each, and on the baseline
     variants.py try NAME... [--only]   runs it on variants or combinations, and records nothing
     variants.py page                   writes the page anew from what is on record
@@ -57,9 +57,9 @@ COMBINATIONS = {
     "reluctant": ("clamps-segment-size", "spares-the-newest-segment"),
 }
 SHORT = {
-    "odd-replies": "LOG,FETCH",
-    "odd-log": "CMP,TOMB,RET",
-    "odd-design": "OFF,DEL",
+    "odd-replies": "LOG,FETCH-08",
+    "odd-log": "CMP,RET",
+    "odd-design": "FETCH-03,FETCH-13,DEL-02,RET-07",
 }
 RUNS = (BASELINE, *COMBINATIONS, *all_variants())
 
