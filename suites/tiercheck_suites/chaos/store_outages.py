@@ -13,6 +13,7 @@ from tiercheck.api import (
     Expired,
     Isolation,
     Log,
+    NoReply,
     Operation,
     Record,
     SideClient,
@@ -126,7 +127,12 @@ def fetch_through(
 
 
 def _fetch_and_judge(log: Log, offset: int, store: str, client: SideClient) -> None:
-    reply = client.probe.fetch({log.name: offset})[log.name]
+    try:
+        reply = client.probe.fetch({log.name: offset})[log.name]
+    except NoReply as no_reply:
+        if no_reply.how == "hang-up":
+            return  # a client takes that for a retriable error, and keeps its position
+        raise
     fetch, error = f"a fetch at {offset} while the store {store}", error_name(reply.error)
     is_harmless = not reply.error or reply.error in RETRIABLE_ERRORS
     expect(is_harmless, "wrong-error", f"a retriable error for {fetch}", error, error=error)
