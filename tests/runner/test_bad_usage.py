@@ -34,7 +34,7 @@ def no_java(project, monkeypatch):
 @pytest.mark.parametrize(
     ("argument", "cause"),
     [
-        ("--target=kafak", "reference, sim, or give a .toml file"),
+        ("--target=kafak", "sim, variant, or give a .toml file"),
         ("--target=", "unknown target ''"),
         ("--target=kafka:9.9", "unknown Kafka release '9.9'"),
         ("--target=kafka:", "unknown Kafka release ''"),
