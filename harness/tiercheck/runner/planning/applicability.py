@@ -16,6 +16,7 @@ from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, ColdReadPr
 from tiercheck.outcomes import NotApplicable, NotRun
 from tiercheck.plugin.subject import Stage
 from tiercheck.runner.handle import NEEDS_FULL_PROFILE, RunHandle
+from tiercheck.runner.planning.doubted_queries import without_doubted_queries
 from tiercheck.runner.planning.marks import Declaration
 from tiercheck.scenarios.needs import for_scenarios, needs_of_playing
 
@@ -80,7 +81,10 @@ def cluster_as_seen_by(
     run: RunHandle, declared: Declaration, handle: ClusterHandle
 ) -> ClusterHandle:
     """The handle that the check works with. Raises what the cluster lacks for it."""
-    needs = list(declared.needs)
+    needs, handle = list(declared.needs), without_doubted_queries(handle, declared)
+    # What a broker owes and cannot show is `not-run`, and must not pass for another design.
+    if any(need in handle.withheld for need in needs) and (lack := lack_of(handle, needs)):
+        raise lack
     if declared.plays_scenarios and run.simulator is None:
         handle = for_scenarios(handle, needs)
         needs += needs_of_playing(needs)

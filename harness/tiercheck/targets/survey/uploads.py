@@ -227,7 +227,9 @@ class TieringProbe:
         is_uploaded = surveyor.is_soon_so(lambda: is_stored() or is_tiered(), patience_s / 2)
         if self._is_watched and not is_uploaded:
             return  # one upload was seen, so the checks may judge why this one was not
-        if asks and not surveyor.is_soon_so(is_tiered, _ANSWER_S / 2):
+        # Checks do without a query that is missed here, so one that is owed gets more time.
+        lag_s = patience_s / 2 if surveyor.owes(Capability.LAST_TIERED) else _ANSWER_S / 2
+        if asks and not surveyor.is_soon_so(is_tiered, lag_s):
             reason = "it does not reach an offset that is uploaded"
             surveyor.missed(Capability.LAST_TIERED, reason)
         if self._is_watched and not surveyor.is_soon_so(is_stored, _ANSWER_S):
