@@ -209,6 +209,33 @@ def test_only_unused_offsets_before_an_open_transaction_end_a_scan(clock, last_s
             reader.read_to_the_end(0, Isolation.READ_COMMITTED)
 
 
+@pytest.mark.parametrize("owed_below", [2, 7])
+def test_a_log_may_end_in_unused_offsets_but_not_in_withheld_records(clock, owed_below):
+    def withhold(request, _):
+        return request.topics[0].partitions[0].fetch_offset >= 2 and {"records": b""}
+
+    reader = reader_of(broker := Broker(), clock)
+    broker.before_fetch, reader._may_end_before = withhold, lambda at: at >= owed_below
+    if owed_below == 2:
+        assert reader.read() == reader.read() == RECORDS[:2]
+        assert len(broker.sent(messages.FETCH)) == 2 + 3  # the end is found out only once
+    else:
+        with pytest.raises(PromiseBroken, match="stalled-read"):
+            reader.read()
+
+
+def test_a_slow_reply_is_not_taken_for_an_unused_end(clock):
+    reader = reader_of(broker := Broker(), clock)
+    broker.before_fetch = lambda request, _: request.max_wait_ms < 2000 and {"records": None}
+    reader._may_end_before = lambda _: True
+    assert reader.read() == RECORDS
+
+
+def test_a_skipped_offset_stands_for_the_last_served_one(clock):
+    reader = reader_of(Broker(), clock)
+    assert [reader._last_served(0, offset) for offset in (1, 2, 4, 5)] == [1, 1, 1, 5]
+
+
 def test_only_a_scan_without_a_start_follows_log_start(clock):
     broker = Broker()
     broker.before_fetch = lambda *_: setattr(broker, "log_start", 5)

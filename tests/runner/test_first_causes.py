@@ -40,6 +40,12 @@ CHECKS = """
         cluster.plain_log().trim(0)
 
     @check
+    def test_hang_up_on_a_write(cluster, monkeypatch):
+        hang_up_on(messages.PRODUCE, monkeypatch)
+        batch = build_batch([Record(0, cluster.now_ms(), b"key", b"value")])
+        cluster.probe.produce(cluster.plain_log().name, batch)
+
+    @check
     def test_hang_up_during_a_fault(cluster, monkeypatch):
         hang_up_on(messages.DESCRIBE_CONFIGS, monkeypatch)
         log = cluster.tiered_log()
@@ -154,6 +160,7 @@ def result_of(report, requirement):
     [
         ("test_hang_up[0]", "inconclusive", "blocked by a breach of LOG-01"),
         ("test_hang_up[1]", "inconclusive", "blocked by a breach of LOG-01"),
+        ("test_hang_up_on_a_write", "inconclusive", "blocked by a breach of LOG-01"),
         ("test_hang_up_during_a_fault", "inconclusive", "DescribeConfigs v4 got no reply"),
         ("test_hang_up_in_the_clean_up", "pass", ""),
         ("test_log_start_passes_a_superseded_record", "inconclusive", "breach of OFF-03"),
@@ -184,6 +191,7 @@ def test_each_unanswered_request_is_named_once(report):
     assert [violation.expected for violation in violations] == [
         "an answer to DeleteRecords v2 (offset 0)",
         "an answer to DeleteTopics v5",
+        "an answer to Produce v9",
     ]
 
 

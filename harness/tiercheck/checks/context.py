@@ -76,6 +76,7 @@ class Context:
         self.wait = Waits(SystemClock(), deadlines)
         transport = TcpTransport(deadlines.silence_s, handle.security)
         self.session = Session.of(handle, transport)
+        self.session.writes_on_new_connections = True
         self.admin = Admin(self.session, deadlines.request_s, handle.dialect)
         self.probe = Probe(self.session, deadlines.request_s, handle.dialect.quirks)
         self.finished_uploads = FinishedUploads(self.session, self.probe, self.wait)

@@ -1,6 +1,7 @@
 """A check's topic and its partitions: write, move the data along, and compare with the ledger."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from tiercheck.kafka.probe import OffsetAnswer, verified_batches
 from tiercheck.kafka.quirks import Quirk
 from tiercheck.kafka.reader import PartitionReader
 from tiercheck.kafka.session import TopicPartition
-from tiercheck.outcomes import Inconclusive
+from tiercheck.outcomes import Inconclusive, PromiseBroken
 from tiercheck.stores.layouts import SegmentPart, StoredSegment
 from tiercheck.tiering.batch_locator import BatchLocator
 from tiercheck.tiering.cold_reads import EVICT, ColdReads
@@ -158,12 +159,12 @@ class Log(PartitionReader):
         has.
         """
         self._context.require(Control.COLD_READS)
-        return self._cold_reads.is_local(self._locator.served_at_or_before(offset))
+        return self._cold_reads.is_local(self._served_at_or_before(offset))
 
     def wait_until_uploaded(self, offset: int) -> None:
         """Waits until the offset is uploaded. That does not make a read of it remote."""
         self._context.require(Control.UPLOADS)
-        served = self._locator.served_at_or_before(offset)
+        served = self._served_at_or_before(offset)
         self.wait.until(f"offset {offset} is uploaded", self.last_tiered, lambda at: at >= served)
 
     def wait_until_only_remote(
@@ -174,7 +175,7 @@ class Log(PartitionReader):
         An object in the store would not prove that. `meanwhile` is called before each look.
         """
         self._context.require(Control.COLD_READS)
-        served = self._locator.served_at_or_before(offset)
+        served = self._served_at_or_before(offset)
         self._cold_reads.wait_until_only_remote(served, meanwhile)
 
     def fill_remote(self, segments: int, *, at_ms: int | None = None) -> list[Segment]:
@@ -256,6 +257,26 @@ class Log(PartitionReader):
         self._context.require(Control.DATA_FOLDER)
         leader = self._context.session.metadata(self.name.topic).leaders[self.name.partition]
         return Path(self._context.handle.data_folders[leader], "{}-{}".format(*self.name))
+
+    def _may_end_before(self, offset: int) -> bool:
+        records = self.ledger.records
+        return self._may_skip_offsets and bool(records) and records[-1].offset < offset
+
+    @property
+    def _may_skip_offsets(self) -> bool:
+        """Kafka serves every offset that it has not cleaned, and always its last batch."""
+        return self._context.handle.is_surveyed and not self._context.handle.dialect.kafka_release
+
+    def _served_at_or_before(self, offset: int) -> int:
+        """The offset itself, or the last before it if the broker has skipped it."""
+        if self._context.is_watched or not self._may_skip_offsets:
+            return self._locator.served_at_or_before(offset)
+        earlier = [record.offset for record in self.ledger.records if record.offset <= offset]
+        if not earlier or earlier[-1] == offset or len(earlier) == len(self.ledger.records):
+            return offset
+        with suppress(PromiseBroken):  # whether that read should work is for the check to judge
+            return self._last_served(earlier[-1], offset)
+        return offset
 
     def _write(
         self, entries: Sequence[Entry], by: Writer | None, *, is_filler: bool = False

@@ -1,7 +1,7 @@
 """Reads one partition through the raw probe, retrying only what the protocol lets clients retry."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from typing import TypeVar
 
 from tiercheck.kafka.probe import (
@@ -27,6 +27,8 @@ from tiercheck.wire.records import Record
 
 Reply = TypeVar("Reply", FetchReply, OffsetAnswer)
 
+_EMPTY_REPLIES_AT_AN_UNUSED_END = 3  # one or two may only mean that the broker needed more time
+
 
 class OutOfRange(PromiseBroken):
     """A read that was owed data got OFFSET_OUT_OF_RANGE. It says where, to help find the cause."""
@@ -45,6 +47,7 @@ class PartitionReader:
         self.name = name
         self._probe = probe
         self.wait = wait
+        self._unused_ends: set[tuple[int, int, Isolation]] = set()  # from, below, and for whom
 
     def log_start(self) -> int:
         """The earliest offset, by ListOffsets -2."""
@@ -117,6 +120,16 @@ class PartitionReader:
         # A broker that reads from its store may give up when the wait is over, and send nothing.
         longest_ms = max(ordinary_ms, int(self.wait.deadlines.prompt_s * 1000))
         waits_ms = chain([ordinary_ms] * 2, [min(4 * ordinary_ms, longest_ms)], repeat(longest_ms))
+        empty_replies = count(1)
+
+        def is_at_an_unused_end(reply: FetchReply) -> bool:
+            if end is None or reply.batches or reply.high_watermark < end:
+                return False
+            if self._may_end_before(offset) and (
+                next(empty_replies) >= _EMPTY_REPLIES_AT_AN_UNUSED_END
+            ):
+                self._unused_ends.add((offset, end, isolation))
+            return (offset, end, isolation) in self._unused_ends
 
         def once() -> FetchReply:
             return self._probe.fetch(
@@ -129,6 +142,8 @@ class PartitionReader:
 
         def advances(reply: FetchReply) -> bool:
             if any(batch.header.last_offset >= offset for batch in reply.batches):
+                return True
+            if is_at_an_unused_end(reply):
                 return True
             # Unused offsets may lie before an open transaction, whose first batch then proves it.
             if end is None or isolation is not Isolation.READ_COMMITTED or reply.batches:
@@ -165,7 +180,7 @@ class PartitionReader:
         offset = self.log_start() if start is None else start
         doubts_the_end, limits_bytes = end is None, (partition_max_bytes, DEFAULT_MAX_BYTES)
         end = self.list_offset(OffsetQuery.LOG_END, isolation).offset if end is None else end
-        while offset < end:
+        while offset < end and (offset, end, isolation) not in self._unused_ends:
             try:
                 reply = self._fetch(offset, isolation, limits_bytes, end=end)
             except OutOfRange:
@@ -244,6 +259,16 @@ class PartitionReader:
             records += (r for r in delivered_records(reply, isolation) if r.offset >= offset)
             position = max(batch.header.last_offset for batch in reply.batches) + 1
         return records, position
+
+    def _last_served(self, start: int, offset: int) -> int:
+        """The highest offset from `start` to `offset` that a batch covers, or else `offset`."""
+        headers = (b.header for _, reply in self.replies(start, offset + 1) for b in reply.batches)
+        served = (each.last_offset for each in headers if each.base_offset <= offset)
+        return min(offset, max(served, default=offset))
+
+    def _may_end_before(self, offset: int) -> bool:
+        """Whether the offsets from here to the log end may all be unused."""
+        return False
 
     def _true_end(self, stated: int, read_to: int, last: FetchReply, isolation: Isolation) -> int:
         """Where a scan must end, so that a wrong log end neither hides records nor stays hidden."""

@@ -66,6 +66,8 @@ class Session:
         Nodes that use ZooKeeper forward nothing to the one that is the controller.
         """
         self.bootstrap = bootstrap
+        # A client that does not try a failed write again sets this, so that a hang-up tells.
+        self.writes_on_new_connections = False
         self._is_foreign = is_foreign
         self._forwards = forwards and not is_foreign
         self._was_redirected = False
@@ -278,7 +280,7 @@ class Session:
         return answer
 
     def _send(self, api: Api, version: int, node: Address, frame: bytes) -> bytes:
-        if api in (messages.CREATE_TOPICS, messages.DELETE_TOPICS):
+        if api in _NOT_REPEATABLE and (api != messages.PRODUCE or self.writes_on_new_connections):
             self._transport.close()  # on a new connection, a hang-up is about this request
         try:
             return self._transport.send(node, frame)
