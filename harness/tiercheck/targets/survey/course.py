@@ -9,6 +9,7 @@ from tiercheck.checks.context import Context
 from tiercheck.errors import TargetUnavailable
 from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, ColdReadProof, Control, Roll
 from tiercheck.kafka.permissions import Forbidden, raise_unless_deletable
+from tiercheck.kafka.transport import BadReply, NoReply
 from tiercheck.outcomes import NotRun, PromiseBroken, Unsupported
 from tiercheck.targets import readiness
 from tiercheck.targets.survey.background import Sightings, background_probes
@@ -114,7 +115,9 @@ def _prove_a_plain_topic(surveyor: Surveyor, first: Context) -> SegmentSize:
         log = cluster.plain_log()
         # A wrong answer is for the checks to fail, but a refusal by the ACLs stops them all.
         with suppress(PromiseBroken):
-            log.try_fetch(log.write(*log.entries(1))[0].offset)
+            (record,) = log.write(*log.entries(1))
+            with suppress(NoReply, BadReply):
+                log.try_fetch(record.offset)
         if surveyor.handle.is_foreign and len(context.session.nodes()) > 1:
             # The cluster chooses the nodes once, by its racks and its default number of replicas.
             replicas, name = context.session.replicas_of(log.topic.name), cluster.new_name()
@@ -127,8 +130,12 @@ def _prove_a_plain_topic(surveyor: Surveyor, first: Context) -> SegmentSize:
 def _refuse_to_litter(surveyor: Surveyor) -> None:
     """Raises unless topics can be deleted, which a broker tells of one that does not exist."""
     with surveyor.cluster() as (context, cluster):
-        raise_unless_deletable(context.session.allowed_operations(cluster.new_name()))
-        (answer,) = context.admin.delete_topics(cluster.new_name())
+        try:
+            raise_unless_deletable(context.session.allowed_operations(cluster.new_name()))
+            (answer,) = context.admin.delete_topics(cluster.new_name())
+        except (NoReply, BadReply):  # it may only stumble over an unknown name, which LOG-01 judges
+            cluster.try_create_bare_topic(name := cluster.new_name(), {})
+            (answer,) = context.admin.delete_topics(name)
     if answer.error == ErrorCode.TOPIC_DELETION_DISABLED:
         raise TargetUnavailable("it deletes no topic, so a run would leave hundreds behind")
 

@@ -111,6 +111,7 @@ def try_settings(
         except Forbidden:
             raise
         except (NotRun, Unsupported, Inconclusive, TargetUnavailable) as error:
+            surveyor.pause(0)  # that the survey is over is no refusal by the broker
             return SettingsAnswer(cause_of(error))
         shown: Mapping[str, str | None] = {}
         with suppress(Unsupported):

@@ -18,11 +18,12 @@ from tiercheck.targets.survey.given import Given
 from tiercheck.targets.survey.timers import Timers
 from tiercheck.waiting.clock import SystemClock
 from tiercheck.waiting.deadlines import Deadlines
+from tiercheck.waiting.throttling import LONGEST_THROTTLING_S, THROTTLED
 from tiercheck.waiting.waits import Expired, shorten
 
 LIMIT_S = 60
-_PROBING_S = LIMIT_S - 6  # the rest is for the first topics, and for tidying up
 _TIDYING_S = 3
+_PROBING_S = LIMIT_S - _TIDYING_S  # from the survey's beginning, so the first topics count
 _PROBE_DEADLINES = Deadlines(background_s=20, prompt_s=8, round_s=10)  # at most 5 looks a second
 
 
@@ -56,6 +57,7 @@ class Surveyor:
         self._first = context
         self._is_over = threading.Event()
         self._clock = _EndingClock(self._is_over)
+        self._began_s, self._throttled_before_s = time.monotonic(), THROTTLED.total_s
 
     def has(self, feature: Capability) -> bool:
         """Whether the feature is found or owed, so far."""
@@ -139,11 +141,12 @@ class Surveyor:
             for probe in probes
             if not self.given.lacks.issuperset(probe.features)
         }
-        deadline_s = time.monotonic() + _PROBING_S
+        # A broker that was slow to make the first topics must not lose every feature for that.
+        limit_s = max(_PROBING_S, self._spent_s() + _PROBING_S / 2)
         try:
             for thread in threads:
                 thread.start()
-            while (busy := [t for t in threads if t.is_alive()]) and time.monotonic() < deadline_s:
+            while (busy := [t for t in threads if t.is_alive()]) and self._spent_s() < limit_s:
                 names = ", ".join(threads[thread].features[0] for thread in busy)
                 self._first.progress(f"Surveying, for at most {LIMIT_S} s: looking for {names}")
                 busy[0].join(0.5)
@@ -154,6 +157,11 @@ class Surveyor:
                 thread.join(max(0, deadline_s - time.monotonic()))
         for probe in threads.values():
             self._give_up(probe, f"it was not seen within the survey's {LIMIT_S} s")
+
+    def _spent_s(self) -> float:
+        """As in a check's waits, time in which the broker throttles does not count."""
+        throttled_s = min(THROTTLED.total_s - self._throttled_before_s, LONGEST_THROTTLING_S)
+        return time.monotonic() - self._began_s - throttled_s
 
     def _run(self, probe: FeatureProbe) -> None:
         try:
