@@ -19,12 +19,13 @@ from tiercheck.checks.cluster import (
     YEAR_MS,
     Cluster,
 )
-from tiercheck.checks.compaction.attribution import judges, live_records
+from tiercheck.checks.compaction.attribution import judges
 from tiercheck.checks.compaction.cleaning import (
     SHORT_DELETE_RETENTION,
     alter_if_taken,
     cleaning_paused,
     expect_cleaned,
+    live_records,
     reads_from_log_start,
     wait_until_cleaned,
     while_sealing,

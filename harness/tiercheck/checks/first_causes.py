@@ -11,6 +11,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from tiercheck.checks.cluster import HOUR_MS, Cluster
+from tiercheck.checks.compaction.cleaning import live_records
 from tiercheck.checks.context import Context
 from tiercheck.checks.log import Log
 from tiercheck.checks.writer import TransactionalWriter
@@ -26,7 +27,6 @@ from tiercheck.outcomes import (
     attributed_to,
 )
 from tiercheck.wire.codes import Isolation
-from tiercheck.wire.records import Record
 
 _FETCH_IN_A_GAP = "OFF-03"
 _READ_BACK = "LOG-02"
@@ -71,7 +71,7 @@ class Inquiry:
         log = next((log for log in reversed(self._logs) if log.name == refusal.partition), None)
         if log is None or not _only_compaction_removes(log):
             return None
-        log_start, kept = log.log_start(), [record.offset for record in _latest_values(log)]
+        log_start, kept = log.log_start(), [record.offset for record in live_records(log)]
         following = next((offset for offset in kept if offset >= refusal.offset), None)
         if following is None or not 0 <= refusal.offset < following or kept[0] < log_start:
             return None
@@ -91,9 +91,7 @@ class Inquiry:
         for log in self._logs:
             if violation.kind in _MISSING:
                 end = log.ledger.records[-1].offset + 1
-                is_suspect = log.log_end() < end and {*_latest_values(log)} <= {
-                    *log.scan(None, end)
-                }
+                is_suspect = log.log_end() < end and {*live_records(log)} <= {*log.scan(None, end)}
             else:
                 is_suspect = violation.kind == "stalled-read" and not self._is_disturbed
             if is_suspect and (misstated := log.misstated_end()):
@@ -166,9 +164,3 @@ def _only_compaction_removes(log: Log) -> bool:
     limits = {settings.get("retention.ms"), settings.get("retention.bytes")}
     is_tiered = settings.get("remote.storage.enable") == "true"
     return "compact" in policy and not is_tiered and ("delete" not in policy or limits == {"-1"})
-
-
-def _latest_values(log: Log) -> list[Record]:
-    """The records that no compaction may remove, in offset order."""
-    latest = {record.key: record for record in log.ledger.committed}
-    return sorted(record for record in latest.values() if record.value is not None)

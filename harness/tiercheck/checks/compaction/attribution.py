@@ -7,10 +7,10 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from tiercheck.checks.cluster import Cluster
+from tiercheck.checks.compaction.cleaning import live_records
 from tiercheck.checks.first_causes import Inquiry
 from tiercheck.checks.log import Log
 from tiercheck.outcomes import PromiseBroken, Violation
-from tiercheck.wire.records import Record
 
 Check = TypeVar("Check", bound=Callable[..., None])
 
@@ -51,12 +51,6 @@ def judges(*own_kinds: str) -> Callable[[Check], Check]:
         return cast(Check, attributing)
 
     return decorate
-
-
-def live_records(log: Log) -> list[Record]:
-    """The latest committed value of each key that is not deleted, which no cleaner may remove."""
-    newest = {record.key: record for record in log.ledger.committed}
-    return sorted(record for record in newest.values() if record.value is not None)
 
 
 def _attributed(
