@@ -6,7 +6,6 @@ from tiercheck.api import (
     COMPACTED,
     HOUR_MS,
     PAUSE_CLEANING,
-    RESUME_CLEANING,
     RETRIABLE_ERRORS,
     Capability,
     Cluster,
@@ -15,9 +14,11 @@ from tiercheck.api import (
     Expired,
     Log,
     NoReply,
+    NotRun,
     Operation,
     Phase,
     Record,
+    Settings,
     SideClient,
     Waits,
     at_least,
@@ -36,6 +37,7 @@ from tiercheck.api import (
     put,
     requirement,
     tombstone,
+    while_sealing,
 )
 from tiercheck_suites.designs import let_cleanup_run, retry_deadline_s
 from tiercheck_suites.disturbed_uploads import DisturbedUpload
@@ -45,6 +47,9 @@ pytestmark = needs(Control.RESTART)
 
 _THROTTLE = "log.cleaner.io.max.bytes.per.second"
 _TIGHT_POLL_S = 0.02
+_CLEANING: Settings = {**COMPACTED, "delete.retention.ms": 0}
+_SHRINKS = (25, 5, 1)  # what the target's load is divided by, in one try after another
+_LEAST_SEGMENT_BYTES = 128 * 1024  # two batches of the bulk
 _BULK_RUNS = 8
 _BULK_OVERHEAD_BYTES = 15  # of a record: its key, lengths, deltas and attributes
 
@@ -110,13 +115,13 @@ def _is_held(log: Log, record: Record) -> bool:
     return next(log.scan(record.offset, partition_max_bytes=1)).offset == record.offset
 
 
-def _write_long_dirty_log(cluster: Cluster) -> tuple[Log, int]:
+def _write_long_dirty_log(cluster: Cluster, hold: Settings, shrink: int) -> tuple[Log, int]:
     """Runs of unique keys make the pass long. Returns how many; only the rest is in the ledger."""
     load = cluster.dialect.cleaner_load
-    settings = {**COMPACTED, **PAUSE_CLEANING, "delete.retention.ms": 0}
-    log = cluster.create_topic(settings, segment_bytes=load.segment_bytes).logs[0]
+    segment_bytes = max(load.segment_bytes // shrink, _LEAST_SEGMENT_BYTES)
+    log = cluster.create_topic({**_CLEANING, **hold}, segment_bytes=segment_bytes).logs[0]
     writer, value = cluster.writer(), cluster.random.randbytes(load.value_bytes)
-    run_records = load.records // _BULK_RUNS
+    run_records = load.records // shrink // _BULK_RUNS
     for run in range(_BULK_RUNS):
         log.write(put("counter", str(run)), put(f"kept-{run}", "v"), put(f"deleted-{run}", "v"))
         keys = range(run * run_records, (run + 1) * run_records)
@@ -136,38 +141,70 @@ def _expect_same_table(log: Log, unique_records: int, read: str) -> None:
     recorded_offsets = {record.offset for record in log.ledger.records}
     records, unique_found = [], 0
     for batch in log.batches():
-        if batch.header.base_offset in recorded_offsets:
-            records += batch.records()
-        else:
-            unique_found += batch.header.record_count
+        header, own = batch.header, []
+        # Only these are decoded. A broker may have joined our batches to those of the bulk.
+        if any(header.base_offset <= offset <= header.last_offset for offset in recorded_offsets):
+            own = [record for record in batch.records() if record.offset in recorded_offsets]
+        records += own
+        unique_found += header.record_count - len(own)
     kind = "lost-latest-value" if unique_found < unique_records else "duplicate"
     expect_equal(kind, f"the records with unique keys in {read}", unique_found, unique_records)
     expect_subsequence(read, records, log.ledger.records)
     expect_table(read, fold(records), fold(log.ledger.records))
 
 
-@requirement("CHAOS-06")
-@needs(Capability.COMPACTION, Control.BROKER_SETTINGS)
-@disruptive
-def test_a_kill_during_compaction_changes_no_key(cluster: Cluster, wait: Waits) -> None:
-    log, unique_records = _write_long_dirty_log(cluster)
-    first, last = log.ledger.records[0], _write_superseded_record(log)
+def _throttle_cleaner(cluster: Cluster) -> bool:
+    """Says whether the broker has taken a throttle that makes a pass long."""
     load = cluster.dialect.cleaner_load
     size_bytes = load.records * (load.value_bytes + _BULK_OVERHEAD_BYTES)
-    cluster.set_broker_defaults({_THROTTLE: int(size_bytes / load.throttled_read_s)})
-    log.topic.alter(RESUME_CLEANING)
+    throttle = {_THROTTLE: int(size_bytes / load.throttled_read_s)}
+    return (
+        cluster.has(Control.BROKER_SETTINGS) and cluster.try_set_broker_defaults(throttle).accepted
+    )
+
+
+def _kill_during_a_pass(cluster: Cluster, hold: Settings, shrink: int) -> bool:
+    """False if a cleaner without a throttle had ended its pass before the kill."""
+    wait, release = cluster.wait, {name: COMPACTED[name] for name in hold}
+    log, unique_records = _write_long_dirty_log(cluster, hold, shrink)
+    first, last = log.ledger.records[0], _write_superseded_record(log)
+    is_throttled = _throttle_cleaner(cluster)
+    if not (is_throttled or _is_held(log, first)):
+        raise NotRun("no topic setting holds the cleaner back until a long pass is due")
+    log.topic.alter(release)
     wait.until("a pass has replaced the first segment", lambda: not _is_held(log, first))
-    log.topic.alter(PAUSE_CLEANING)  # this pass goes on, but none begins after the kill
+    if not (is_throttled or _is_held(log, last)):
+        return False
+    log.topic.alter(hold)  # this pass goes on, but none begins after the kill
     cluster.restart(kill=True)
     _expect_same_table(log, unique_records, "a scan after the kill")
+    if not (is_throttled or _is_held(log, last)):
+        return False
     wait.witness("the pass had not reached the last segment", _is_held(log, last))
 
-    cluster.set_broker_defaults({_THROTTLE: 2**62})
-    log.topic.alter(RESUME_CLEANING)
-    wait.until("the pass is made up", lambda: not _is_held(log, last))
+    if is_throttled:
+        cluster.set_broker_defaults({_THROTTLE: 2**62})
+    log.topic.alter(release)
+    wait.until("the pass is made up", while_sealing(log, lambda: not _is_held(log, last)))
     again = _write_superseded_record(log)
-    wait.until("a later pass has dropped tombstones", lambda: not _is_held(log, again))
+    is_dropped = while_sealing(log, lambda: not _is_held(log, again))
+    wait.until("a later pass has dropped tombstones", is_dropped)
     _expect_same_table(log, unique_records, "a scan after two more passes")
+    return True
+
+
+@requirement("CHAOS-06")
+@needs(Capability.COMPACTION)
+@disruptive
+def test_a_kill_during_compaction_changes_no_key(cluster: Cluster) -> None:
+    hold, shrinks = PAUSE_CLEANING, _SHRINKS[-1:]
+    if not cluster.has(Control.BROKER_SETTINGS):
+        # Only the log's length can make the pass long, and the broker may obey only the lag.
+        lacking = {limit.name for limit in cluster.dialect.setting_limits}
+        holds = {**PAUSE_CLEANING, "min.compaction.lag.ms": HOUR_MS}
+        hold, shrinks = {name: v for name, v in holds.items() if name not in lacking}, _SHRINKS
+    if not any(_kill_during_a_pass(cluster, hold, shrink) for shrink in shrinks):
+        raise NotRun("the cleaner cannot be throttled, and ends its pass before a kill can land")
 
 
 @requirement("CHAOS-07")
