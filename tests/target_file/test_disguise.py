@@ -1,6 +1,7 @@
 """A broker that shares no setting name, offset query or key with Kafka, judged by a file alone."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -78,8 +79,21 @@ wipe = ["cache"]
 seal = "command"
 seal_command = [{roll}, "${{topic}}", "${{partition}}"]"""
     target = variant(project, ('cold_read = "store-journal"', tiering))
-    assert judge(project, target, "FETCH-04") == {"FETCH-04": "pass"}
+    assert judge(project, target, "OFF-05") == {"OFF-05": "pass"}
     assert "after a restart no local file held offset" in witnesses(project)
+
+
+@pytest.mark.soak
+def test_a_read_of_the_store_after_a_restart_proves_a_cold_read(project):
+    target = variant(project, ('"store-journal"', '"restart"'))
+    assert judge(project, target, "OFF-05") == {"OFF-05": "pass"}
+    assert "after a restart the broker read offset" in witnesses(project)
+
+
+@pytest.mark.soak
+def test_a_kill_lands_in_a_cleaning_pass_without_broker_settings(project):
+    assert judge(project, DISGUISE, "CHAOS-06") == {"CHAOS-06": "pass"}
+    assert "the pass had not reached the last segment" in witnesses(project)
 
 
 @pytest.mark.soak
@@ -113,9 +127,15 @@ def test_a_wipe_proves_nothing_if_the_data_was_never_in_the_data_folder(project)
 
 def test_the_log_end_for_an_answer_proves_no_eviction_and_no_upload(project):
     target = variant(project, ('cold_read = "store-journal"', ""), ('["LSO"]', '"all"'))
-    verdicts = judge(project, target, "OFF-05,OFF-06,LSO-03", exit_code=1, GUESSES="1")
-    wanted = {"OFF-05": "pass", "OFF-06": "fail", "LSO-03": "not-run"}
-    assert wanted.items() <= verdicts.items()  # its answers break more of what it claims
+    only = "OFF-05,OFF-06,OFF-07,LSO-03,RET-01"
+    verdicts = judge(project, target, only, exit_code=1, GUESSES="1")
+    assert verdicts == {
+        "OFF-05": "pass",
+        "OFF-06": "fail",
+        "OFF-07": "fail",
+        "LSO-03": "not-run",
+        "RET-01": "not-run",
+    }
     assert "made the broker read the store" in witnesses(project)
 
 
@@ -193,6 +213,11 @@ def test_doctor_tries_each_part_and_names_the_one_that_is_wrong(project):
     assert [statuses[part] for part in parts] == ["ok"] * len(parts)
     assert "broken Setting names  delete.retention.ms: the broker refuses" in command.output
     assert statuses["Sealing"] == "ok"  # the other settings of compaction still work
+    # A case that does not arise leaves the verdict to the other checks of its requirement.
+    _, whole, *others = re.split(r"in full\n|\n\n(?=not-|unsupported)", command.output)
+    ruled_out = [part.partition("\n")[2] for part in others if part.startswith("not-applicable")]
+    assert {"OFF-05", "FETCH-08"} <= set(whole.split())
+    assert not set(whole.split()) & set(" ".join(ruled_out).split())
 
 
 QUICK = {

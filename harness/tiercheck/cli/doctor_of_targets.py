@@ -95,12 +95,19 @@ def _show_checks(
         c.declared for c in collect(run.options.suite) if c.declared and not c.declared.stage
     ]
     locked: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    unlocked = []
+    unlocked, not_owed = [], []
     for check in declared:
         if (lack := _lack(run, check, shared, nodes)) is None:
             unlocked.append(check.requirement)
-        elif not (check.plays_scenarios and isinstance(lack, NotApplicable)):
-            locked[f"{_verdict(lack)}: {one_line(str(lack))}"][check.requirement] = None
+        elif isinstance(lack, NotApplicable):
+            not_owed.append((check.requirement, _heading(lack)))
+        else:
+            locked[_heading(lack)][check.requirement] = None
+    # As in a run, a case that does not arise leaves the verdict to the requirement's other checks.
+    judged = set(unlocked).union(*locked.values())
+    for name, heading in not_owed:
+        if name not in judged:
+            locked[heading][name] = None
     order = list(run.handle().catalogue().requirements)
     whole = set(unlocked).difference(*locked.values())
     summary = f"{len(unlocked)} of {len(declared)} checks can run"
@@ -149,6 +156,10 @@ def _needs_on_one_node(
     if Capability.TIERING in needs or Capability.COMPACTION in needs:
         needs += [Control.SEALING]
     return tuple(needs)
+
+
+def _heading(lack: Exception) -> str:
+    return f"{_verdict(lack)}: {one_line(str(lack))}"
 
 
 def _verdict(lack: Exception) -> str:
