@@ -25,7 +25,6 @@ from tiercheck.checks.compaction.cleaning import (
     alter_if_taken,
     cleaning_paused,
     expect_cleaned,
-    live_records,
     reads_from_log_start,
     wait_until_cleaned,
     while_sealing,
@@ -42,6 +41,7 @@ from tiercheck.checks.expect import (
     fold,
     ranges,
 )
+from tiercheck.checks.first_causes import live_records
 from tiercheck.checks.ledger import Entry, put, tombstone
 from tiercheck.checks.log import Log, Segment, Topic
 from tiercheck.faults.nodes import NodeAction

@@ -11,7 +11,6 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from tiercheck.checks.cluster import HOUR_MS, Cluster
-from tiercheck.checks.compaction.cleaning import live_records
 from tiercheck.checks.context import Context
 from tiercheck.checks.log import Log
 from tiercheck.checks.writer import TransactionalWriter
@@ -27,6 +26,7 @@ from tiercheck.outcomes import (
     attributed_to,
 )
 from tiercheck.wire.codes import Isolation
+from tiercheck.wire.records import Record
 
 _FETCH_IN_A_GAP = "OFF-03"
 _READ_BACK = "LOG-02"
@@ -149,6 +149,12 @@ class Inquiry:
         log.wait.poll("the abort is stable", log.last_stable_offset, lambda at: at > last.offset)
         with attributed_to(_ABORTED_RECORDS):
             log.expect_ledger(isolation=Isolation.READ_COMMITTED)
+
+
+def live_records(log: Log) -> list[Record]:
+    """The latest committed value of each key that is not deleted, which no cleaner may remove."""
+    newest = {record.key: record for record in log.ledger.committed}
+    return sorted(record for record in newest.values() if record.value is not None)
 
 
 def _state_the_log_end(log: Log) -> None:

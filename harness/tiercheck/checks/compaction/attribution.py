@@ -7,8 +7,7 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from tiercheck.checks.cluster import Cluster
-from tiercheck.checks.compaction.cleaning import live_records
-from tiercheck.checks.first_causes import Inquiry
+from tiercheck.checks.first_causes import Inquiry, live_records
 from tiercheck.checks.log import Log
 from tiercheck.outcomes import PromiseBroken, Violation
 

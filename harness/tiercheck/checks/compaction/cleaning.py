@@ -72,12 +72,6 @@ def expect_cleaned(
     log.wait.for_promise("not-compacted", promise, held, nothing)
 
 
-def live_records(log: Log) -> list[Record]:
-    """The latest committed value of each key that is not deleted, which no cleaner may remove."""
-    newest = {record.key: record for record in log.ledger.committed}
-    return sorted(record for record in newest.values() if record.value is not None)
-
-
 def reads_from_log_start(
     log: Log, isolation: Isolation = Isolation.READ_UNCOMMITTED
 ) -> dict[str, list[Record]]:

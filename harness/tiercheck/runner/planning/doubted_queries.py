@@ -14,7 +14,7 @@ _REQUIREMENTS = {Capability.LOCAL_START: "OFF-06", Capability.LAST_TIERED: "OFF-
 
 def without_doubted_queries(handle: ClusterHandle, declared: Declaration) -> ClusterHandle:
     """Withholds each such query, and what rests on it, unless the check is there to judge it."""
-    withheld = {}
+    withheld: dict[str, str] = {}
     for query, requirement in _REQUIREMENTS.items():
         # A scenario judges every requirement by the same answers.
         is_judged = declared.requirement == requirement and not declared.plays_scenarios
