@@ -45,6 +45,7 @@ from tiercheck.checks.first_causes import live_records
 from tiercheck.checks.ledger import Entry, put, tombstone
 from tiercheck.checks.log import Log, Segment, Topic
 from tiercheck.faults.nodes import NodeAction
+from tiercheck.faults.resource_use import ResourceUse
 from tiercheck.faults.rules import Operation, Phase, S3Action
 from tiercheck.faults.toxics import Toxic
 from tiercheck.history.witnesses import Witness
@@ -132,6 +133,7 @@ __all__ = [
     "PromiseBroken",
     "Quirk",
     "Record",
+    "ResourceUse",
     "S3Action",
     "Segment",
     "SegmentPart",

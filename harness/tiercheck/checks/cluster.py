@@ -17,6 +17,7 @@ from tiercheck.checks.log import Log, Topic
 from tiercheck.checks.topic_admin import serving_error
 from tiercheck.checks.writer import TransactionalWriter, Writer
 from tiercheck.errors import HarnessError
+from tiercheck.faults.resource_use import ResourceUse
 from tiercheck.kafka.admin import Answer, Settings, shows
 from tiercheck.kafka.cluster_handle import Capability, Control
 from tiercheck.kafka.nodes import Nodes
@@ -210,9 +211,11 @@ class Cluster:
             for partition in sorted(self._context.session.metadata(topic).leaders)
         ]
 
-    def group(self, topic: Topic) -> Group:
-        """A new consumer group that reads the topic."""
-        self._groups.append(Group(self.new_name(), topic, self._context))
+    def group(self, topic: Topic, *, name: str | None = None) -> Group:
+        """A new consumer group that reads the topic. A `name` must come from `new_name`."""
+        if name is not None and not name.startswith(self._prefix):
+            raise HarnessError(f"the group name {name!r} must begin with one from new_name()")
+        self._groups.append(Group(name or self.new_name(), topic, self._context))
         return self._groups[-1]
 
     def writer(
@@ -272,6 +275,15 @@ class Cluster:
         """
         self._context.restart(kill=kill)
         self.wait.witness("the broker was killed and started" if kill else "the broker restarted")
+
+    def resource_use(self) -> list[ResourceUse]:
+        """The memory, threads and open files of each broker process, at this moment.
+
+        The check is `not-run` if there is none to measure, as with a broker in a container.
+        """
+        if not (measured := self._context.cluster_control.resource_use()):
+            raise NotRun("no process of this broker can be measured")
+        return measured
 
     def loss_of_broker(self) -> str:
         """Says how the check's own broker ended, or nothing if it runs.

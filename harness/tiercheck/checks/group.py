@@ -44,9 +44,24 @@ class Group:
 
     def reset_to_earliest(self) -> None:
         """Commits each log start, as `kafka-consumer-groups --reset-offsets --to-earliest` does."""
-        offsets = {log.name.partition: log.log_start() for log in self._topic.logs}
+        self.commit({log.name.partition: log.log_start() for log in self._topic.logs})
+
+    def commit(self, offsets: Offsets) -> None:
+        """Commits these offsets, by partition, while the group has no member."""
         with closing(self._client("error")) as client:
             Member(client, self._topic, self._context).commit(offsets)
+
+    def committed(self) -> Offsets | str:
+        """The group's offsets by partition, or the error that a client gets in their place."""
+        asked = [confluent_kafka.TopicPartition(*log.name) for log in self._topic.logs]
+        with closing(self._client("error")) as client:
+            try:
+                answers = client.committed(asked, timeout=self._context.wait.deadlines.prompt_s)
+            except KafkaException as error:
+                return str(error.args[0].str())
+        if errors := [answer.error.str() for answer in answers if answer.error]:
+            return str(errors[0])
+        return {answer.partition: answer.offset for answer in answers if answer.offset >= 0}
 
     def delete(self) -> None:
         """Deletes the group if the ACLs allow it.

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from tiercheck.faults.nodes import NodeAction
+from tiercheck.faults.resource_use import ResourceUse
 
 
 class ClusterControl(Protocol):
@@ -19,6 +20,9 @@ class ClusterControl(Protocol):
 
     def act_on(self, action: NodeAction, node_id: int) -> None:
         """Disturbs or restores one of several nodes."""
+
+    def resource_use(self) -> list[ResourceUse]:
+        """Measures each broker process. One in a container, or not started by us, is left out."""
 
     def failure(self) -> str:
         """Why the cluster is lost, or nothing while it is sound."""

@@ -13,8 +13,10 @@ from tiercheck.config.scrubbing import Scrubber
 from tiercheck.errors import HarnessError, TargetUnavailable, TiercheckError
 from tiercheck.faults.cluster_control import ClusterControl
 from tiercheck.faults.nodes import WAY_BACK, NodeAction, apply
+from tiercheck.faults.resource_use import ResourceUse, resource_use_of_listeners
 from tiercheck.faults.service import GateService
 from tiercheck.kafka.cluster_handle import ClusterHandle
+from tiercheck.kafka.transport import Address
 from tiercheck.outcomes import Inconclusive, NotRun, PromiseBroken, Unsupported
 from tiercheck.rpc.interface import serve
 from tiercheck.rpc.server import ControlServer
@@ -126,6 +128,12 @@ class PooledCluster(ClusterControl):
         apply(cast(ReplicatedCluster, self._cluster).nodes, action, node_id)
         self._to_undo = [left for left in self._to_undo if left != (action, node_id)]
         self._watch_the_present_nodes()
+
+    def resource_use(self) -> list[ResourceUse]:
+        if self.handle.is_foreign:
+            return []
+        addresses = self.handle.addresses.values() or [self.handle.bootstrap]
+        return resource_use_of_listeners({Address.parse(each).port for each in addresses})
 
     def failure(self) -> str:
         return self._watching.failure()
