@@ -72,7 +72,9 @@ def expect_byte_limit_kept(log: Log, record: Record, limit: str) -> None:
         delivered = delivered_records(reply, Isolation.READ_UNCOMMITTED)
         records = [each for each in delivered if each.offset >= offset]
         written = log.ledger.visible(Isolation.READ_UNCOMMITTED, offset)
-        expect_records(f"a reply with {limit}={limit_bytes}", records, written[: len(records)])
+        # However low the limit, the record that was asked for must come, or a consumer is stuck.
+        owed = written[: max(1, len(records))]
+        expect_records(f"a reply with {limit}={limit_bytes}", records, owed)
     log.wait.witness(f"the log held more than {limit} let a fetch at offset {offset} have")
 
 

@@ -4,9 +4,20 @@ from tiercheck.api import (
     RETRIABLE_ERRORS,
     Batch,
     Cluster,
+    ErrorCode,
     Log,
     ProducerStamp,
     Record,
+    build_batch,
+    error_name,
+    expect_equal,
+)
+
+# Any other error, such as a leader that is not ready, says nothing about the producer's state.
+_ANSWERS_TO_A_REPEAT = (
+    ErrorCode.NONE,
+    ErrorCode.DUPLICATE_SEQUENCE_NUMBER,
+    ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
 )
 
 
@@ -39,3 +50,25 @@ def new_producer(cluster: Cluster) -> ProducerStamp:
         "a producer gets its ID", cluster.probe.init_producer, lambda each: not each.error
     )
     return answer.stamp
+
+
+def write_as_a_new_producer(cluster: Cluster, log: Log) -> Batch:
+    """Returns the producer's one batch, for `expect_repeat_known`."""
+    records = raw_records(cluster, log)
+    batch = build_batch(records, producer=new_producer(cluster))
+    error, offset = produce(cluster, log, batch)
+    cluster.wait.witness("an idempotent producer has written", not error)
+    log.ledger.add(placed(records, offset))
+    return batch
+
+
+def expect_repeat_known(cluster: Cluster, log: Log, last: Batch, **fields: str) -> None:
+    """A broker that has forgotten the producer would take its next sequence too, but not this."""
+    end = log.log_end()
+    error, _ = produce(cluster, log, last.placed(0, leader_epoch=-1))
+    what = "the log end after the last batch is sent again"
+    expect_equal("duplicate", what, log.log_end(), end, **fields)
+    cluster.wait.witness(
+        f"the repeated batch was known for one: it got {error_name(error)}",
+        error in _ANSWERS_TO_A_REPEAT,
+    )

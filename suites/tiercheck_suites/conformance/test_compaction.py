@@ -11,7 +11,6 @@ from tiercheck.api import (
     HOUR_MS,
     MINUTE_MS,
     PAUSE_CLEANING,
-    RETRIABLE_ERRORS,
     SHORT_DELETE_RETENTION,
     Batch,
     Capability,
@@ -32,7 +31,6 @@ from tiercheck.api import (
     build_batch,
     cleaning_paused,
     disruptive,
-    error_name,
     expect,
     expect_cleaned,
     expect_equal,
@@ -41,6 +39,7 @@ from tiercheck.api import (
     expect_subsequence,
     expect_table,
     fold,
+    full_profile,
     judges,
     let_cleaner_run,
     live_records,
@@ -56,16 +55,11 @@ from tiercheck.api import (
     wait_until_cleaned,
     while_sealing,
 )
+from tiercheck_suites.raw_writes import expect_repeat_known, write_as_a_new_producer
 
 pytestmark = needs(Capability.COMPACTION)
 
 _MIB = 1024 * 1024
-# Any other error, such as a leader that is not ready, says nothing about the producer's state.
-_ANSWERS_TO_A_REPEAT = (
-    ErrorCode.NONE,
-    ErrorCode.DUPLICATE_SEQUENCE_NUMBER,
-    ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
-)
 _WRONG_TABLE = ("lost-latest-value", "resurrected-key")
 
 
@@ -381,28 +375,13 @@ def _empty_a_producers_last_batch(cluster: Cluster) -> _CleanedProducer:
         written.append(batch.placed(answer.offset, leader_epoch=-1))
         log.ledger.add(written[-1].records())
     with attributed_to("LOG-20"):
-        _expect_repeat_known(cluster, log, written[-1])
+        expect_repeat_known(cluster, log, written[-1])
     served = _batches_of(log, written[0].header.producer_id)
     last = log.write_segment([put(key, "newer") for key in "acde"])
     superseded = log.ledger.superseded(last.records[-1].offset + 1)
     wait_until_cleaned(log, superseded, "the cleaner has emptied the producer's last batch")
     log.run_cleaner()
     return _CleanedProducer(log, written, served)
-
-
-def _expect_repeat_known(cluster: Cluster, log: Log, last: Batch) -> None:
-    """A broker that has forgotten the producer would take its next sequence too, but not this."""
-    end = log.log_end()
-    repeated = cluster.wait.poll(
-        "the broker takes writes",
-        lambda: cluster.probe.produce(log.name, last.placed(0, leader_epoch=-1)),
-        lambda answer: answer.error not in RETRIABLE_ERRORS,
-    )
-    expect_equal("duplicate", "the log end after the last batch is sent again", log.log_end(), end)
-    cluster.wait.witness(
-        f"the repeated batch was known for one: it got {error_name(repeated.error)}",
-        repeated.error in _ANSWERS_TO_A_REPEAT,
-    )
 
 
 def _expect_next_sequence_taken(cluster: Cluster, log: Log, last: Batch) -> None:
@@ -428,7 +407,7 @@ def _sequences(batches: list[Batch]) -> dict[int, tuple[int, int]]:
 @judges("duplicate", "wrong-error", "changed-offset")
 def test_a_cleaned_producer_goes_on(cluster: Cluster) -> None:
     log, (_, last), _ = _empty_a_producers_last_batch(cluster)
-    _expect_repeat_known(cluster, log, last)
+    expect_repeat_known(cluster, log, last)
     _expect_next_sequence_taken(cluster, log, last)
 
 
@@ -449,15 +428,34 @@ def test_cleaned_batches_keep_their_offset_and_sequence_ranges(cluster: Cluster)
     )
 
 
+def _expect_producer_known_after(cluster: Cluster, stop: str) -> None:
+    log, (_, last), _ = _empty_a_producers_last_batch(cluster)
+    control = cluster.plain_log()
+    uncleaned = write_as_a_new_producer(cluster, control)
+    cluster.restart(kill=stop == "kill")
+    if control.log_end() > control.ledger.records[-1].offset:  # a kill may cost the newest write
+        with attributed_to("LOG-20"):  # a broker may forget producers without any cleaning
+            expect_repeat_known(cluster, control, uncleaned, after=stop)
+    expect_repeat_known(cluster, log, last)
+    _expect_next_sequence_taken(cluster, log, last)
+
+
 @requirement("CMP-09")
 @needs(Capability.IDEMPOTENCE, Control.RESTART)
 @disruptive
 @judges("duplicate", "wrong-error", "changed-offset")
 def test_a_cleaned_producer_goes_on_after_a_restart(cluster: Cluster) -> None:
-    log, (_, last), _ = _empty_a_producers_last_batch(cluster)
-    cluster.restart()
-    _expect_repeat_known(cluster, log, last)
-    _expect_next_sequence_taken(cluster, log, last)
+    _expect_producer_known_after(cluster, "restart")
+
+
+@requirement("CMP-09")
+@needs(Capability.IDEMPOTENCE, Control.RESTART)
+@full_profile
+@disruptive
+@judges("duplicate", "wrong-error", "changed-offset")
+def test_a_cleaned_producer_goes_on_after_a_kill(cluster: Cluster) -> None:
+    """A broker that saves its producers when it stops may need the log for them after a kill."""
+    _expect_producer_known_after(cluster, "kill")
 
 
 @requirement("CMP-10")

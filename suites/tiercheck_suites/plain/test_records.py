@@ -12,6 +12,7 @@ from tiercheck.api import (
     Entry,
     ErrorCode,
     Log,
+    NotApplicable,
     Record,
     Unsupported,
     Waits,
@@ -22,13 +23,21 @@ from tiercheck.api import (
     expect,
     expect_equal,
     expect_records,
+    full_profile,
     needs,
     nothing,
     put,
     requirement,
 )
 from tiercheck_suites.either_tier import write_batches
-from tiercheck_suites.raw_writes import new_producer, placed, produce, raw_records
+from tiercheck_suites.raw_writes import (
+    expect_repeat_known,
+    new_producer,
+    placed,
+    produce,
+    raw_records,
+    write_as_a_new_producer,
+)
 
 _REMEMBERED_BATCHES = 5
 
@@ -146,6 +155,23 @@ def test_a_resent_batch_is_written_once(cluster: Cluster, wait: Waits) -> None:
     wait.witness(f"each of the last {_REMEMBERED_BATCHES} batches was sent again")
     next_batch()
     _expect_same_order(log)
+
+
+@requirement("LOG-20")
+@needs(Capability.IDEMPOTENCE, Control.RESTART)
+@full_profile
+@disruptive
+def test_a_batch_resent_after_a_kill_is_written_once(cluster: Cluster) -> None:
+    """A crash loses acknowledgements, so this is when producers do send again."""
+    logs = [cluster.plain_log() for _ in range(2)]
+    batches = [write_as_a_new_producer(cluster, log) for log in logs]
+    logs[-1].write_segment()  # so that its producer is not in the newest segment
+    cluster.restart(kill=True)
+    for log, batch in zip(logs, batches, strict=True):
+        # A lone node need not have synced the batch, and then it is no repeat.
+        if log.log_end() <= log.ledger.records[-1].offset:
+            raise NotApplicable("the kill cost acknowledged records, so nothing is sent twice")
+        expect_repeat_known(cluster, log, batch, after="kill")
 
 
 @requirement("LOG-23")

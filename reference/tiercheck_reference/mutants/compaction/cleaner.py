@@ -109,7 +109,7 @@ def cleaner_drops_a_producers_last_batch(
     return header.last_offset + 1 == self.end_offset_exclusive
 
 
-@mutant(loader, "restore_producers", breaks="CMP-09")
+@mutant(loader, "restore_producers", breaks="CMP-09,LOG-20")
 def restart_forgets_producers(sound: Replacement, *arguments: Any) -> ProducerState:
     """After a restart, a log knows only the producers that wrote to its active segment."""
     return ProducerState()
