@@ -12,6 +12,7 @@ import pytest
 
 import tiercheck_suites
 from tiercheck.catalogue.known_issues import known_issues_of, targets_with_known_issues
+from tiercheck.catalogue.moves import load_moves
 from tiercheck.catalogue.requirements import load_whole_catalogue
 from tiercheck.runner.planning.marks import MARKERS
 
@@ -54,6 +55,12 @@ def test_no_two_checks_share_a_name(checks):
 def test_every_known_issue_names_a_check(checks, target):
     named = {issue.check.partition("[")[0] for issue in known_issues_of(target)}
     assert named - {name for name, _ in checks} == set()
+
+
+def test_every_move_names_a_check(checks):
+    moves = load_moves()
+    named = {each.check for each in (*moves.renamed.values(), *(move.to for move in moves.move))}
+    assert {name.partition("[")[0] for name in named if name} <= {name for name, _ in checks}
 
 
 def test_every_requirement_has_a_check(checks):

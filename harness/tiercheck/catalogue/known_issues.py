@@ -4,7 +4,7 @@ A match turns a `fail` into a `known`, so every doubt here is settled against ma
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from importlib.resources.abc import Traversable
 
@@ -13,7 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from tiercheck.catalogue.files import decode, require_text, require_unique
-from tiercheck.catalogue.model import KnownIssue
+from tiercheck.catalogue.model import KnownIssue, OtherForm
 from tiercheck.catalogue.requirements import load_catalogue
 from tiercheck.errors import HarnessError
 from tiercheck.history.anomalies import current_name
@@ -87,9 +87,21 @@ def is_right_on(issue: KnownIssue, version: str) -> bool:
     return any(covers(versions, version) for versions in issue.right_on)
 
 
-def match(issues: Iterable[KnownIssue], violation: Violation) -> KnownIssue | None:
-    """The first entry that describes the violation, which may have further fields."""
-    return next((issue for issue in issues if _describes(issue, violation)), None)
+def match(
+    issues: Iterable[KnownIssue],
+    violation: Violation,
+    requirement: str | None = None,
+    check: str = "",
+) -> KnownIssue | None:
+    """The first entry that describes the violation, which may have further fields.
+
+    With a requirement, only the entries count that apply to it in this check.
+    """
+    for issue in issues:
+        forms = _forms(issue, requirement or issue.requirement, check)
+        if any(_describes(issue, form, violation) for form in forms):
+            return issue
+    return None
 
 
 def is_version_range(text: str) -> bool:
@@ -100,22 +112,31 @@ def is_version_range(text: str) -> bool:
         return False
 
 
-def _describes(issue: KnownIssue, violation: Violation) -> bool:
-    if not issue.fields and violation.fields:  # an entry that names none excuses none
+def _forms(issue: KnownIssue, requirement: str, check: str) -> Iterator[OtherForm]:
+    if requirement == issue.requirement or (issue.follows_its_check and check == issue.check):
+        yield OtherForm(requirement)
+    yield from (form for form in issue.also if form.requirement == requirement)
+
+
+def _describes(issue: KnownIssue, form: OtherForm, violation: Violation) -> bool:
+    fields = issue.fields if form.fields is None else form.fields
+    # An entry that names no field excuses none, but for the mark of a control on a plain topic.
+    if not fields and violation.fields not in ({}, {"topic": "plain"}):
         return False
     # Types are compared too, because True == 1.
-    return current_name(issue.kind) == current_name(violation.kind) and all(
+    return current_name(form.kind or issue.kind) == current_name(violation.kind) and all(
         name in violation.fields
         and type(violation.fields[name]) is type(value)
         and violation.fields[name] == value
-        for name, value in issue.fields.items()
+        for name, value in fields.items()
     )
 
 
 def _validate(issue: KnownIssue, *, where: str) -> None:
     require_text(issue, origin=where)
-    if issue.requirement not in load_catalogue().requirements:
-        raise HarnessError(f"{where}: there is no requirement {issue.requirement!r}")
+    for requirement in issue.requirements:
+        if requirement not in load_catalogue().requirements:
+            raise HarnessError(f"{where}: there is no requirement {requirement!r}")
     if not issue.fields and not _ONE_RELEASE.fullmatch(issue.versions):
         raise HarnessError(
             f"{where}: fields is empty, so versions must name one release, or it would excuse "

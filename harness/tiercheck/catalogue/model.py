@@ -75,6 +75,15 @@ class Requirement(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         return self.id.rpartition("-")[0]
 
 
+class OtherForm(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A known issue's violation as another requirement reports it."""
+
+    requirement: str
+    kind: str | None = None  # by default the entry's own, as are the fields
+    fields: dict[str, FieldValue] | None = None
+    check: str | None = None  # the entry is stale only once this has passed too
+
+
 class KnownIssue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One exact way in which a target is known to break a requirement."""
 
@@ -96,6 +105,13 @@ class KnownIssue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seen_on: tuple[str, ...] | None = None
     # The ranges of releases on which a run or the broker's history has shown it absent.
     right_on: tuple[str, ...] = ()
+    also: tuple[OtherForm, ...] = ()  # it excuses these too, but does not say that they occur
+    follows_its_check: bool = False  # in its own check, it applies under any requirement
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """Those under which it may show in any check, its own first."""
+        return (self.requirement, *(form.requirement for form in self.also))
 
     @property
     def finding(self) -> str:

@@ -102,7 +102,7 @@ def _print_requirement(requirement: Requirement, entries: list[_Entry]) -> None:
         harm="no released broker relies on it" if requirement.javadoc_only else None,
     )
     for target, issue in entries:
-        if issue.requirement == requirement.id:
+        if requirement.id in issue.requirements:
             print(f"\nKnown issue on {target}: {issue.id}")
             _print_issue(issue)
 
@@ -130,10 +130,11 @@ def _print_issue(issue: KnownIssue, *, is_in_its_finding: bool = False) -> None:
     finding = None if is_repeat else load_findings().get(issue.finding)
     requirement = load_whole_catalogue().requirements[issue.requirement]
     breaks = f"{requirement.id} ({requirement.level}) {requirement.title}"
-    seen = ", ".join(issue.seen_on or ())
+    seen, others = ", ".join(issue.seen_on or ()), " and ".join(issue.requirements[1:])
     _print_fields(
         impact=f"it {impact_of_issue(issue).words}",
-        breaks=breaks if is_in_its_finding else None,
+        breaks=breaks if is_in_its_finding or others else None,
+        also=f"it may show under {others} too" if others else None,
         versions=issue.versions,
         seen=f"on {seen}; its other versions are untried" if seen else None,
         right=f"on {' and '.join(issue.right_on)}" if issue.right_on else None,

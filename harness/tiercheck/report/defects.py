@@ -80,7 +80,7 @@ def _shipped_by_id() -> dict[str, KnownIssue]:
 def _up_to_date(issue: KnownIssue) -> KnownIssue:
     """An entry that was stored without an impact takes today's, and joins today's finding."""
     today = _shipped_by_id().get(issue.id)
-    if issue.impact or today is None or today.requirement != issue.requirement:
+    if issue.impact or today is None or issue.requirement not in today.requirements:
         return issue
     return structs.replace(issue, impact=today.impact, variant_of=today.variant_of)
 
@@ -89,9 +89,8 @@ def _signs_in(
     result: RequirementResult, entries: dict[str, KnownIssue], describing: Iterable[KnownIssue]
 ) -> Iterator[Defect]:
     broken = [check for check in result.checks if check.verdict in _BROKEN]
-    own = [issue for issue in describing if issue.requirement == result.requirement] * bool(broken)
     for check in broken:
-        yield from _signs_in_check(result, check, entries, own)
+        yield from _signs_in_check(result, check, entries, describing)
     for name in result.not_checked_again:
         yield replace(_of_entry_named(name, entries, result, ""), was_shown=False)
     if result.verdict in _BROKEN and not broken and not result.not_checked_again:
@@ -103,7 +102,7 @@ def _signs_in_check(
     result: RequirementResult,
     check: CheckResult,
     entries: dict[str, KnownIssue],
-    describing: list[KnownIssue],
+    describing: Iterable[KnownIssue],
 ) -> Iterator[Defect]:
     for name in check.known_issues:
         yield _of_entry_named(name, entries, result, check.check)
@@ -111,10 +110,10 @@ def _signs_in_check(
         return
     excusing = [entries[name] for name in check.known_issues if name in entries]
     for violation in check.violations:
-        if match(excusing, violation):
+        if match(excusing, violation, result.requirement, check.check):
             continue
-        if issue := match(describing, violation):
-            yield replace(_of_entry(issue), is_excused=False)
+        if issue := match(describing, violation, result.requirement, check.check):
+            yield replace(_of_entry(issue, result.requirement), is_excused=False)
         else:
             summary = f"Expected {violation.expected}, observed {violation.observed}"
             yield _unexplained(result, check.check, violation.kind, summary, check.verdict)
@@ -126,12 +125,15 @@ def _of_entry_named(
     name: str, entries: dict[str, KnownIssue], result: RequirementResult, check: str
 ) -> Defect:
     if name in entries:
-        return _of_entry(entries[name])
+        return _of_entry(entries[name], result.requirement)
     return replace(_unexplained(result, check, "", cause_of(result), Verdict.KNOWN), name=name)
 
 
-def _of_entry(issue: KnownIssue) -> Defect:
-    issue, checks = _up_to_date(issue), ((issue.requirement, issue.check),)
+def _of_entry(issue: KnownIssue, requirement: str) -> Defect:
+    taken_over = (form.check for form in issue.also if form.requirement == requirement)
+    check = next(filter(None, taken_over), None)
+    checks = ((requirement, check) if check else (issue.requirement, issue.check),)
+    issue = _up_to_date(issue)
     return Defect(issue.finding, impact_of_issue(issue), issue.symptom, checks, ticket=issue.ticket)
 
 

@@ -19,10 +19,9 @@ def with_findings_named(
     named: dict[str, KnownIssue] = {}
     told = []
     for result in results:
-        own = [issue for issue in elsewhere if issue.requirement == result.requirement]
         checks, summary = [], result.summary
         for check in result.checks:
-            matched = _matched(check, own)
+            matched = _matched(check, elsewhere)
             named |= matched
             checks.append(_noted(check, list(matched.values())))
             if summary.endswith(check.summary):
@@ -34,7 +33,8 @@ def with_findings_named(
 def _matched(check: CheckResult, issues: Sequence[KnownIssue]) -> dict[str, KnownIssue]:
     if check.verdict is not Verdict.FAIL:
         return {}
-    return {issue.id: issue for each in check.violations if (issue := match(issues, each))}
+    matches = (match(issues, each, check.requirement, check.check) for each in check.violations)
+    return {issue.id: issue for issue in matches if issue}
 
 
 def _noted(check: CheckResult, issues: Sequence[KnownIssue]) -> CheckResult:

@@ -64,12 +64,18 @@ def stale_entries(issues: Iterable[KnownIssue], checks: Iterable[CheckResult]) -
     """A check may pass its own requirement, and still show the entry under another one."""
     results = list(checks)
     passed = {result.check for result in results if result.verdict == Verdict.PASS}
-    shown = {(result.check, name) for result in results for name in result.known_issues}
-    return tuple(
-        issue.id
-        for issue in issues
-        if not issue.racy and issue.check in passed and (issue.check, issue.id) not in shown
-    )
+    moot = {r.check for r in results if r.verdict in (Verdict.UNSUPPORTED, Verdict.NOT_APPLICABLE)}
+
+    def is_stale(issue: KnownIssue) -> bool:
+        is_shown = any(
+            issue.id in result.known_issues
+            and (result.check == issue.check or result.requirement != issue.requirement)
+            for result in results
+        )
+        successors = {form.check for form in issue.also if form.check}
+        return issue.check in passed and successors <= passed | moot and not is_shown
+
+    return tuple(issue.id for issue in issues if not issue.racy and is_stale(issue))
 
 
 def leaves_run_incomplete(result: RequirementResult, *, allow_not_run: bool) -> bool:

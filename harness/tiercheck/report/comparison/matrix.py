@@ -17,6 +17,7 @@ from tiercheck.report.comparison.model import (
     DefectCell,
     Row,
 )
+from tiercheck.report.comparison.moved_defects import with_defects_moved
 from tiercheck.report.comparison.presence import ComparedRun, defect_rows
 from tiercheck.report.comparison.safety import Safety
 from tiercheck.report.coverage import check_tally
@@ -46,7 +47,8 @@ _DISTINCTIONS: tuple[Callable[[ComparedRun], str], ...] = (
 
 def compare(reports: Sequence[tuple[str, Report]]) -> Comparison:
     """Each report comes with the path that it was read from."""
-    runs = [ComparedRun(origin, report) for origin, report in reports]
+    stored = [report for _, report in reports]
+    runs = [ComparedRun(origin, with_defects_moved(each, stored)) for origin, each in reports]
     labels, defects = _labels(runs), defect_rows(runs)
     columns = tuple(
         _column(run, labels[place], [(row.impact, row.cells[place]) for row in defects])

@@ -69,8 +69,7 @@ def _first_cause(
 ) -> Violation:
     cluster, context = attempt.cluster, attempt.lease.context
     requirement = violation.requirement or attempt.declared.requirement
-    issues = (issue for issue in run.known_issues if issue.requirement == requirement)
-    if match(issues, violation) or run.simulator is not None:
+    if match(run.known_issues, violation, requirement) or run.simulator is not None:
         return violation
     if cluster is None or context is None or attempt.lease.loss_of_target():
         return violation

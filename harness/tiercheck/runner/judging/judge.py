@@ -162,8 +162,8 @@ def _suspected(
     """The violation that an unanswered request stands for, unless the check may have caused it."""
     if not isinstance(ending, outcomes.PossibleBreach) or (violation := ending.violation) is None:
         return ()
-    issues = (issue for issue in run.known_issues if issue.requirement == violation.requirement)
-    is_certain = violation.kind == "malformed-reply" or match(issues, violation)
+    is_known = violation.requirement and match(run.known_issues, violation, violation.requirement)
+    is_certain = violation.kind == "malformed-reply" or is_known
     return (violation,) if is_certain or not disturbance(attempt) else ()
 
 
@@ -245,8 +245,7 @@ def _of_violations(
     violations: tuple[outcomes.Violation, ...],
     known_issues: Sequence[KnownIssue],
 ) -> CheckResult:
-    own = [issue for issue in known_issues if issue.requirement == passed.requirement]
-    matches = [match(own, violation) for violation in violations]
+    matches = [match(known_issues, each, passed.requirement, passed.check) for each in violations]
     unmatched = [
         violation for violation, issue in zip(violations, matches, strict=True) if not issue
     ]

@@ -22,8 +22,8 @@ from tiercheck.scenarios.playing.live_testbed import live_testbed
 
 def scenario_runner_of(run: RunHandle, context: Context) -> ScenarioRunner:
     def known_issue_of(violation: Violation) -> str | None:
-        own = (issue for issue in run.known_issues if issue.requirement == violation.requirement)
-        return issue.id if (issue := match(own, violation)) else None
+        issue = violation.requirement and match(run.known_issues, violation, violation.requirement)
+        return issue.id if issue else None
 
     def applies(violation: Violation) -> bool:
         try:

@@ -155,6 +155,7 @@ class OwnIssue(msgspec.Struct, frozen=True):
     ticket: str | None = None
     racy: bool = False
     impact: Impact | None = None
+    seen_on: tuple[str, ...] | None = None
 
 
 class Description(msgspec.Struct, frozen=True):

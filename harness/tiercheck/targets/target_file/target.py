@@ -6,8 +6,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tiercheck.catalogue.known_issues import applicable, is_version_range, known_issues_of
+from tiercheck.catalogue.known_issues import applicable, covers, is_version_range, known_issues_of
 from tiercheck.catalogue.model import KnownIssue
+from tiercheck.catalogue.moves import with_moves_followed
 from tiercheck.catalogue.requirements import Catalogue
 from tiercheck.checks.context import Context
 from tiercheck.config.placeholders import fill
@@ -224,4 +225,6 @@ def _known_issue(own: OwnIssue, catalogue: Catalogue) -> KnownIssue:
         ) from None
     if own.versions and not is_version_range(own.versions):
         raise UsageError(f"the versions of the known issue {own.id} are no range like '>=2.1,<3'")
-    return issue
+    if own.versions and (outside := [e for e in own.seen_on or () if not covers(own.versions, e)]):
+        raise UsageError(f"the known issue {own.id} was seen on {outside[0]}, outside its versions")
+    return with_moves_followed(issue)
