@@ -20,7 +20,7 @@ TRIMMED_BYTES = "trimmed-segments-count-against-retention-bytes"
 def excuse(release, *events):
     issues = applicable(known_issues_of("kafka"), version=release, plugin="")
     (violation,) = judged(*events).violations
-    issue = match([i for i in issues if i.requirement == violation.requirement], violation)
+    issue = match(issues, violation, violation.requirement)
     return issue and issue.id
 
 
