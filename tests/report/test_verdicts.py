@@ -223,6 +223,13 @@ def test_a_declared_lack_leaves_a_run_complete_but_not_conforming(declared, code
     assert headline(run) != "Conforms"
 
 
+@pytest.mark.parametrize("other", ["known", "not-run"])
+def test_another_checks_verdict_does_not_hide_an_undeclared_lack(other):
+    lacking = combine(load_catalogue().find(OTHER_MUST), [check(other), check("unsupported")], "")
+    run = report({MUST: "pass"}, allow_not_run=True)
+    assert exit_code(replace(run, results=(*run.results, lacking))) == 3
+
+
 def test_an_entry_that_a_passing_check_shows_under_another_requirement_is_not_stale():
     passed = check("pass", name=ISSUE.check)
     found = check("known", name=ISSUE.check, requirement=SHOULD, known_issues=(ISSUE.id,))

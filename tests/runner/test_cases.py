@@ -7,6 +7,7 @@ from tiercheck.outcomes import NotApplicable, NotRun, Unsupported
 from tiercheck.runner.handle import RunHandle
 from tiercheck.runner.planning.applicability import require_runnable
 from tiercheck.runner.planning.cases import require_case_to_exist
+from tiercheck.runner.planning.doubted_queries import without_doubted_queries
 from tiercheck.runner.planning.marks import Declaration
 from tiercheck.waiting.deadlines import Deadlines
 
@@ -47,3 +48,11 @@ def test_a_check_that_rests_on_kafkas_design_runs_only_where_that_is_claimed():
     declared = Declaration("CMP-12", (), False, None, rests_on=("TOMB-04",))
     assert outcome(declared, design_areas=frozenset({"TOMB"})) is None
     assert outcome(declared, design_areas=frozenset({"CMP"})) is NotApplicable
+
+
+def test_a_replay_does_without_a_query_that_only_its_own_check_may_use():
+    query = Capability.LAST_TIERED
+    doubts = {"capabilities": frozenset([query]), "not_found": {query: "it never moves"}}
+    cluster = ClusterHandle("name", "127.0.0.1:1", Dialect(Deadlines(1, 1)), **doubts)
+    assert not without_doubted_queries(cluster).offers(query)
+    assert without_doubted_queries(cluster, Declaration("OFF-07", (), False, None)).offers(query)

@@ -15,6 +15,7 @@ from tiercheck.runner.cluster_requests import ClusterKind
 from tiercheck.runner.clusters.lease import borrowed
 from tiercheck.runner.judging.properties import scenario_runner_of
 from tiercheck.runner.options import TARGET_FLAGS, RunOptions, add_flags
+from tiercheck.runner.planning.doubted_queries import without_doubted_queries
 from tiercheck.runner.run import Run
 from tiercheck.scenarios.file import read_scenario
 from tiercheck.scenarios.needs import for_scenarios, needs_of_scenario
@@ -53,7 +54,9 @@ def _try(scenario: Scenario, run: Run) -> PlayedScenario:
         with borrowed(handle, run.endpoint, kind) as grant:
             cluster = grant.handle
             if handle.simulator is None:
-                cluster = for_scenarios(cluster, needs_of_scenario(scenario))
+                cluster = for_scenarios(
+                    without_doubted_queries(cluster), needs_of_scenario(scenario)
+                )
             with closing(Context(cluster, grant.control, Random(0), exclusive=True)) as context:
                 return scenario_runner_of(handle, context).try_scenario(scenario)
     except (NotApplicable, NotRun, Unsupported) as error:

@@ -83,12 +83,14 @@ def leaves_run_incomplete(result: RequirementResult, *, allow_not_run: bool) -> 
         return True
     if result.level != Level.MUST:
         return False
+    # A feature that has gone missing unannounced, such as tiering turned off, must be noticed.
+    # That holds even if another check gives the requirement its verdict.
+    lacks = [check for check in result.checks if check.verdict == Verdict.UNSUPPORTED]
+    if not all(check.is_declared_lack for check in lacks):
+        return True
     if result.verdict == Verdict.NOT_RUN:
         return not allow_not_run
-    # A feature that has gone missing unannounced, such as tiering turned off, must be noticed.
-    lacks = [check for check in result.checks if check.verdict == Verdict.UNSUPPORTED]
-    is_declared = bool(lacks) and all(check.is_declared_lack for check in lacks)
-    return result.verdict == Verdict.UNSUPPORTED and not is_declared
+    return result.verdict == Verdict.UNSUPPORTED and not lacks  # a report need not list its checks
 
 
 def nothing_passed(report: Report) -> bool:

@@ -12,13 +12,15 @@ from tiercheck.runner.planning.marks import Declaration
 _REQUIREMENTS = {Capability.LOCAL_START: "OFF-06", Capability.LAST_TIERED: "OFF-07"}
 
 
-def without_doubted_queries(handle: ClusterHandle, declared: Declaration) -> ClusterHandle:
+def without_doubted_queries(
+    handle: ClusterHandle, declared: Declaration | None = None
+) -> ClusterHandle:
     """Withholds each such query, and what rests on it, unless the check is there to judge it."""
     withheld: dict[str, str] = {}
+    # A scenario judges every requirement by the same answers.
+    judged = declared.requirement if declared and not declared.plays_scenarios else None
     for query, requirement in _REQUIREMENTS.items():
-        # A scenario judges every requirement by the same answers.
-        is_judged = declared.requirement == requirement and not declared.plays_scenarios
-        if query in handle.capabilities and query in handle.not_found and not is_judged:
+        if query in handle.capabilities and query in handle.not_found and requirement != judged:
             reason = f"{query} proves nothing, since {handle.not_found[query]}"
             withheld |= {need.value: reason for need in (query, *_resting_on(query, handle))}
     return replace(handle, withheld=withheld | handle.withheld) if withheld else handle
