@@ -51,7 +51,7 @@ from tiercheck.faults.toxics import Toxic
 from tiercheck.history.witnesses import Witness
 from tiercheck.kafka.admin import Settings, shows
 from tiercheck.kafka.cluster_handle import Capability, Control
-from tiercheck.kafka.probe import FetchReply, ProducerAnswer
+from tiercheck.kafka.probe import FetchReply, OffsetAnswer, ProducerAnswer
 from tiercheck.kafka.quirks import Quirk
 from tiercheck.kafka.reader import delivered_records
 from tiercheck.kafka.replica_probe import EpochAnswer
@@ -124,6 +124,7 @@ __all__ = [
     "NodeAction",
     "NotApplicable",
     "NotRun",
+    "OffsetAnswer",
     "OffsetQuery",
     "Opening",
     "Operation",

@@ -87,12 +87,17 @@ def on_a_plain_topic_byte_limit(cluster: Cluster, limit: str) -> None:
 def expect_one_limit_shared(cluster: Cluster, first: Log, second: Log, **fields: str) -> None:
     """Each log must begin with three batches of three records."""
     # Any one batch fits, and each partition could nearly fill the limit by itself.
-    opening = (log.fetch(0, partition_max_bytes=1).batches[0] for log in (first, second))
+    opening = (
+        log.fetch(log.ledger.first_offset, partition_max_bytes=1).batches[0]
+        for log in (first, second)
+    )
     limit_bytes = 2 * max(len(batch.data) for batch in opening)
     replies = cluster.wait.until(
         "a fetch of two partitions has data of the first",
         lambda: cluster.probe.fetch(
-            {first.name: 0, second.name: 0}, partition_max_bytes=limit_bytes, max_bytes=limit_bytes
+            {first.name: first.ledger.first_offset, second.name: second.ledger.first_offset},
+            partition_max_bytes=limit_bytes,
+            max_bytes=limit_bytes,
         ),
         lambda replies: replies[first.name].batches,
     )
@@ -206,7 +211,7 @@ def on_a_plain_topic_trim_past_the_end(cluster: Cluster) -> None:
 def expect_aborted_hidden(log: Log, aborted: list[Record]) -> None:
     """From the start, and from each aborted record."""
     committed = Isolation.READ_COMMITTED
-    for start in (0, *(record.offset for record in aborted)):
+    for start in (log.ledger.first_offset, *(record.offset for record in aborted)):
         read = f"a read_committed scan from offset {start}"
         records = log.read(start, isolation=committed)
         seen = [record.offset for record in records if record in aborted]

@@ -6,6 +6,7 @@ from tiercheck.api import (
     Cluster,
     ErrorCode,
     Log,
+    OffsetAnswer,
     ProducerStamp,
     Record,
     build_batch,
@@ -34,13 +35,18 @@ def placed(records: list[Record], first_offset: int) -> list[Record]:
     return [record._replace(offset=first_offset + record.offset) for record in records]
 
 
-def produce(cluster: Cluster, log: Log, batch: Batch) -> tuple[int, int]:
-    """The final error and offset of a batch that is safe to repeat."""
-    answer = cluster.wait.poll(
+def final_answer(cluster: Cluster, log: Log, batch: Batch) -> OffsetAnswer:
+    """The first answer that a client would not retry, to a batch that is safe to repeat."""
+    return cluster.wait.poll(
         "the leader answers a write",
         lambda: cluster.probe.produce(log.name, batch),
         lambda answer: answer.error not in RETRIABLE_ERRORS,
     )
+
+
+def produce(cluster: Cluster, log: Log, batch: Batch) -> tuple[int, int]:
+    """The error and offset of the `final_answer`."""
+    answer = final_answer(cluster, log, batch)
     return answer.error, answer.offset
 
 

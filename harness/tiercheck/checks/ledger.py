@@ -50,6 +50,11 @@ class Ledger:
         self._uncommitted -= {record.offset for record in records}
 
     @property
+    def first_offset(self) -> int:
+        """The offset of the first record, or 0 without one. A partition need not begin at 0."""
+        return self.records[0].offset if self.records else 0
+
+    @property
     def committed(self) -> list[Record]:
         """The records that are in no open or aborted transaction."""
         return [record for record in self.records if record.offset not in self._uncommitted]

@@ -220,12 +220,16 @@ class Log(PartitionReader):
         return Consumer(self._context.route, self.wait, self.name, start, isolation)
 
     def reads(
-        self, start: int = 0, isolation: Isolation = Isolation.READ_UNCOMMITTED
+        self, start: int | None = None, isolation: Isolation = Isolation.READ_UNCOMMITTED
     ) -> dict[str, list[Record]]:
         """Reads to the end by raw fetches and by a consumer, and returns both results by name.
 
-        Raw replies and a real client show different faults.
+        Raw replies and a real client show different faults. By default both begin at the first
+        record that was written, or at log start if that is lower.
         """
+        if start is None:
+            firsts = [record.offset for record in self.ledger.records[:1]]
+            start = 0 if firsts == [0] else max(0, min([self.log_start(), *firsts]))
         raw, end = self.read_to_the_end(start, isolation)
         with self.consumer(start, isolation) as consumer:
             consumed = consumer.read_to(end)
@@ -233,11 +237,11 @@ class Log(PartitionReader):
         return {f"a raw {level} scan": raw, f"a {level} consumer": consumed}
 
     def expect_ledger(
-        self, start: int = 0, isolation: Isolation = Isolation.READ_UNCOMMITTED
+        self, start: int | None = None, isolation: Isolation = Isolation.READ_UNCOMMITTED
     ) -> None:
         """Fails the check unless reads from `start` give exactly the acknowledged records."""
         for read, records in self.reads(start, isolation).items():
-            expect_records(read, records, self.ledger.visible(isolation, start))
+            expect_records(read, records, self.ledger.visible(isolation, start or 0))
 
     def stored_segments(self) -> list[StoredSegment]:
         """The partition's segments in the store, as the harness finds them past every fault."""

@@ -51,7 +51,7 @@ def upload_through(cluster: Cluster, outage: Outage) -> None:
     if cluster.has(Capability.BACKGROUND_UPLOAD):
         last_offset = log.write_segment(log.entries(1)).last_offset  # so that a backlog forms
         read = f"a read while uploads meet {outage.name}"
-        expect_records(read, log.read(0), log.ledger.records)
+        expect_records(read, log.read(log.ledger.first_offset), log.ledger.records)
     if not outage.only_slows:
         fault.heal()
     last_offset = max(last_offset, upload.settle())
@@ -82,7 +82,11 @@ def read_through(cluster: Cluster, outage: Outage, operation: Operation) -> None
     judge_late_reply = fetch_through(cluster, log, records, f"met {outage.name}")
     fault.wait_until_hit()
     if outage.only_slows:
-        expect_records(f"a read that meets {outage.name}", log.read(0), log.ledger.records)
+        expect_records(
+            f"a read that meets {outage.name}",
+            log.read(log.ledger.first_offset),
+            log.ledger.records,
+        )
     fault.heal()
     judge_late_reply()
     log.expect_ledger()

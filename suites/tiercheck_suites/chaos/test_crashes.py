@@ -260,7 +260,7 @@ def test_remote_fetches_during_start_up_can_be_retried(cluster: Cluster, wait: W
         def fetch_once() -> bool:
             nonlocal period
             try:
-                reply = client.probe.fetch({log.name: 0})[log.name]
+                reply = client.probe.fetch({log.name: log.ledger.first_offset})[log.name]
             except NoReply:
                 period = "after"
             else:

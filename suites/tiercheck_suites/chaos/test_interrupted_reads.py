@@ -31,8 +31,9 @@ _CLIENT_WAIT_MS = 500
 
 
 def _fetch_without_pause(log: Log, replies: Counter[int], client: SideClient) -> None:
+    start = {log.name: log.ledger.first_offset}
     while not client.is_unwanted():
-        replies[client.probe.fetch({log.name: 0}, partition_max_bytes=1)[log.name].error] += 1
+        replies[client.probe.fetch(start, partition_max_bytes=1)[log.name].error] += 1
 
 
 @requirement("FETCH-01")
@@ -49,7 +50,7 @@ def test_an_offset_stays_in_range_during_a_large_eviction(cluster: Cluster, wait
         replies: Counter[int] = Counter()
         fetches = cluster.faults.aside(partial(_fetch_without_pause, log, replies))
         wait.until("offset 0 is fetched again and again", partial(replies.get, ErrorCode.NONE))
-        wait.witness("it is still local", log.is_local(0))
+        wait.witness("it is still local", log.is_local(log.ledger.first_offset))
         log.evict(last_offset)
         fetches.result()
         log.expect_ledger()  # first, since a loss for good is worse than a stray error
@@ -79,18 +80,18 @@ def test_aborted_transactions_are_still_listed_after_a_fetch_expired(
 
     def fetch() -> tuple[str, int]:
         replies = cluster.probe.fetch(
-            {log.name: 0}, isolation=committed, max_wait_ms=_CLIENT_WAIT_MS
+            {log.name: log.ledger.first_offset}, isolation=committed, max_wait_ms=_CLIENT_WAIT_MS
         )
         return error_name(replies[log.name].error), len(replies[log.name].batches)
 
     # A broker may cache the indexes now. The held read then goes on to the abort index.
-    log.fetch(0)
+    log.fetch(log.ledger.first_offset)
     hold = cluster.faults.hold(Operation.READ_SEGMENT, log.topic)
     wait.until("a read_committed fetch expired", lambda: not fetch()[1] and hold.hits())
     hold.heal()
     let_tiering_run(cluster)  # time for the abandoned read to end
 
-    log.fetch(0)
+    log.fetch(log.ledger.first_offset)
     wait.for_promise(
         "unreadable-offset",
         "a read_committed fetch gets data, as a read_uncommitted one does",

@@ -56,7 +56,8 @@ def _expect_others_served(cluster: Cluster, log: Log, during: str, **fields: str
 
 
 def _fetch_from_start(log: Log, max_wait_ms: int = 0) -> Callable[[SideClient], FetchReply]:
-    return lambda client: client.probe.fetch({log.name: 0}, max_wait_ms=max_wait_ms)[log.name]
+    start = {log.name: log.ledger.first_offset}
+    return lambda client: client.probe.fetch(start, max_wait_ms=max_wait_ms)[log.name]
 
 
 def _send_crowd(
@@ -139,7 +140,9 @@ def test_a_remote_fetch_expires_and_does_no_harm(cluster: Cluster, wait: Waits) 
     for operation in (Operation.READ_INDEX, Operation.READ_SEGMENT):
         hold = cluster.faults.hold(operation, log.topic)
         request = cluster.faults.aside(
-            lambda client: client.probe.fetch({log.name: 0, local.name: 0})
+            lambda client: client.probe.fetch(
+                {log.name: log.ledger.first_offset, local.name: local.ledger.first_offset}
+            )
         )
         hold.wait_until_hit()
         promise = f"a fetch is answered after {_SHORT_WAIT_MS} ms although {operation} hangs"
@@ -150,7 +153,7 @@ def test_a_remote_fetch_expires_and_does_no_harm(cluster: Cluster, wait: Waits) 
         beside = list(delivered_records(replies[local.name], Isolation.READ_UNCOMMITTED))
         expect_records("the local partition of the same fetch", beside, written)
         hold.heal()
-        log.fetch(0)
+        log.fetch(log.ledger.first_offset)
     log.expect_ledger()
 
 
@@ -160,13 +163,13 @@ def test_a_remote_fetch_expires_and_does_no_harm(cluster: Cluster, wait: Waits) 
 def test_a_remote_fetch_waits_as_long_as_it_is_set_to(cluster: Cluster, wait: Waits) -> None:
     """A broker that ignores the setting may still answer soon enough for the other check."""
     log = unread_remote_log(cluster)
-    log.fetch(0)  # waits until the segment metadata is loaded
+    log.fetch(log.ledger.first_offset)  # waits until the segment metadata is loaded
     cluster.set_broker_defaults({_REMOTE_WAIT: _LONG_WAIT_MS})
     hold = cluster.faults.hold(Operation.READ_SEGMENT, log.topic)
 
     def waited_ms() -> int:
         began_s = wait.clock.monotonic_s()
-        cluster.probe.fetch({log.name: 0}, max_wait_ms=_IMPATIENT_WAIT_MS)
+        cluster.probe.fetch({log.name: log.ledger.first_offset}, max_wait_ms=_IMPATIENT_WAIT_MS)
         return round((wait.clock.monotonic_s() - began_s) * 1000)
 
     least_ms = _LONG_WAIT_MS * 9 // 10
@@ -191,7 +194,9 @@ def test_a_store_slower_than_the_clients_wait_is_still_read(cluster: Cluster, wa
         f"fetches that ask to wait {_IMPATIENT_WAIT_MS} ms get data from a store that takes "
         f"{_SLOW_READ_MS} ms for each read",
         lambda: (
-            cluster.probe.fetch({log.name: 0}, max_wait_ms=_IMPATIENT_WAIT_MS)[log.name].batches
+            cluster.probe.fetch(
+                {log.name: log.ledger.first_offset}, max_wait_ms=_IMPATIENT_WAIT_MS
+            )[log.name].batches
         ),
         store="slower than the request's wait",
     )
@@ -218,7 +223,7 @@ def test_an_offset_in_both_tiers_is_read_from_disk(cluster: Cluster, wait: Waits
     log.expect_ledger()
 
     log.evict(last_offset)
-    cluster.probe.fetch({log.name: 0})
+    cluster.probe.fetch({log.name: log.ledger.first_offset})
     wait.until("after eviction the same fetch meets the fault", store_reads)
 
 
@@ -283,16 +288,16 @@ def test_live_traffic_is_served_during_a_full_replay(cluster: Cluster, wait: Wai
     log = cluster.create_topic(TIERED, segment_bytes=segment_bytes).logs[0]
     history = (Entry(b"old", cluster.random.randbytes(_KIB)) for _ in range(2048))
     cluster.writer().write_in_bulk(log.name, history)
-    end = log.seal().offset
+    start, end = log.log_start(), log.seal().offset
     log.wait_until_only_remote(end - 1)
     reached: list[int] = []
 
     def replay(client: SideClient) -> None:
-        offset = 0
+        offset = start
         while not client.is_unwanted():
             if batches := client.probe.fetch({log.name: offset})[log.name].batches:
                 reached.append(batches[-1].header.last_offset + 1)
-                offset = reached[-1] if reached[-1] < end else 0
+                offset = reached[-1] if reached[-1] < end else start
 
     before_s = expect_live_traffic(cluster, log, "before the replay")
     replaying = cluster.faults.aside(replay)

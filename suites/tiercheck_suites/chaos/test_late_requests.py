@@ -88,7 +88,7 @@ def _late_end_ends_the_next_transaction(
 
     def committed_up_to(last: Record) -> list[Record]:
         wait.until("the transaction has ended", log.last_stable_offset, at_least(last.offset + 1))
-        return log.read(0, isolation=Isolation.READ_COMMITTED)
+        return log.read(earlier.offset, isolation=Isolation.READ_COMMITTED)
 
     earlier = begin_and_write(b"earlier")
     ending = first._replace(base_sequence=1)

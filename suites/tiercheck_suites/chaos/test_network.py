@@ -110,7 +110,7 @@ def test_a_scan_on_a_bad_link_stays_intact(cluster: Cluster) -> None:
     for toxic in Toxic:
         log = cluster.tiered_log()
         log.fill_remote(1)
-        with cluster.network.consumer(log, 0) as consumer:
+        with cluster.network.consumer(log, log.ledger.first_offset) as consumer:
             records = consumer.read_to(log.log_end())
             fault = cluster.network.disturb_clients(toxic)
             # The consumer goes on fetching meanwhile. Cut off, it resumes at this lone record.
@@ -149,9 +149,10 @@ def test_an_idempotent_producer_keeps_its_offsets_across_a_pause(
 def test_a_scan_stays_intact_across_a_pause(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
     log.fill_remote(2)
-    records = list(islice(log.scan(0, partition_max_bytes=1), 1))
+    records = list(islice(log.scan(log.ledger.first_offset, partition_max_bytes=1), 1))
     # A new scan must fetch again, even if the broker has sent everything in its first reply.
-    start, end = records[0].offset + 1 if records else 0, log.ledger.records[-1].offset + 1
+    start = records[0].offset + 1 if records else log.ledger.first_offset
+    end = log.ledger.records[-1].offset + 1
     scan = log.scan(start, end, partition_max_bytes=1)  # one batch at a time
     with futures.ThreadPoolExecutor(1) as background:
         with cluster.paused():

@@ -75,10 +75,12 @@ def test_failed_uploads_do_not_count_against_the_size_limit(cluster: Cluster, re
     log.seal()  # so each try is at a filler, which is as large as a segment can be
     cluster.wait.until(
         f"{_FAILED_UPLOADS} uploads failed, or log start moved",
-        lambda: len(uploads.hits()) >= _FAILED_UPLOADS or log.log_start() > 0,
+        lambda: len(uploads.hits()) >= _FAILED_UPLOADS or log.log_start() > log.ledger.first_offset,
     )
     uploads.wait_until_hit()
     let_expiry_run(cluster)
     what = "the start of a log that is well within retention.bytes"
-    expect_equal("removed-too-early", what, log.log_start(), 0, after="failed uploads")
+    expect_equal(
+        "removed-too-early", what, log.log_start(), log.ledger.first_offset, after="failed uploads"
+    )
     log.expect_ledger()

@@ -160,7 +160,7 @@ def test_an_empty_stream_is_not_taken_for_an_empty_abort_index(cluster: Cluster)
     log.wait_until_only_remote(log.seal().offset - 1)
     fault = cluster.faults.return_nothing(Operation.READ_INDEX, log.topic)
     committed = Isolation.READ_COMMITTED
-    reply = cluster.probe.fetch({log.name: 0}, isolation=committed)[log.name]
+    reply = cluster.probe.fetch({log.name: log.ledger.first_offset}, isolation=committed)[log.name]
     fault.wait_until_hit()
     seen = [record.offset for record in delivered_records(reply, committed) if record in aborted]
     expected = "a read_committed fetch to hide aborted data, or to fail"

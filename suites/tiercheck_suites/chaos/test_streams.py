@@ -229,7 +229,9 @@ def test_a_lost_abort_index_is_not_taken_for_an_empty_one(cluster: Cluster) -> N
     fault = cluster.faults.lose_abort_index(log.topic)
     committed = Isolation.READ_COMMITTED
     for _ in range(_ROUNDS):  # the first may expire while it waits for the store
-        reply = cluster.probe.fetch({log.name: 0}, isolation=committed)[log.name]
+        reply = cluster.probe.fetch({log.name: log.ledger.first_offset}, isolation=committed)[
+            log.name
+        ]
         seen = [each.offset for each in delivered_records(reply, committed) if each in aborted]
         expected = "a read_committed fetch to hide aborted data, or to fail"
         observed = f"offsets {ranges(seen)}"

@@ -17,6 +17,7 @@ from tiercheck.api import (
     Cluster,
     Codec,
     Control,
+    Entry,
     ErrorCode,
     Isolation,
     Log,
@@ -55,12 +56,20 @@ from tiercheck.api import (
     wait_until_cleaned,
     while_sealing,
 )
-from tiercheck_suites.raw_writes import expect_repeat_known, write_as_a_new_producer
+from tiercheck_suites.raw_writes import expect_repeat_known, final_answer, write_as_a_new_producer
 
 pytestmark = needs(Capability.COMPACTION)
 
 _MIB = 1024 * 1024
 _WRONG_TABLE = ("lost-latest-value", "resurrected-key")
+# Keys are bytes. Each group becomes one key in a broker that takes them for something else.
+_KEYS_ALIKE = (
+    (b"\0\0\0\xc8", b"\0\0\0\xc9", b"\0\0\0?"),  # text, with what is not UTF-8 replaced
+    (b"id", b"id\0", b"id\0x", b"id "),  # C strings, or a padded column
+    ("\u00e9".encode(), "e\u0301".encode(), b"e"),  # text under a collation
+    (b"7", b"07", b"7.0"),  # numbers
+    (b"Aa", b"BB", b"plumless", b"buckeroo"),  # Java's hash codes, and CRC-32
+)
 
 
 def _overwrite(log: Log, key: str, *, at_ms: int | None = None) -> tuple[Record, Record]:
@@ -84,6 +93,8 @@ def test_the_newest_value_of_each_key_is_always_readable(cluster: Cluster) -> No
 
     log.write(put("written-once", "value"))
     log.write(*(put("long key " * 30 + ending, "value") for ending in ("", "a", "A", "b")))
+    for keys_alike in _KEYS_ALIKE:
+        log.write(*(Entry(key, key.hex().encode()) for key in keys_alike))
     for round_number in range(6):
         # The newer record is the one with the higher offset, whatever its timestamp says.
         log.write(
@@ -370,7 +381,7 @@ def _empty_a_producers_last_batch(cluster: Cluster) -> _CleanedProducer:
     for sequence, keys in ((0, "abc"), (3, "de")):
         records = [Record(i, now_ms, key.encode(), b"older") for i, key in enumerate(keys)]
         batch = build_batch(records, producer=producer._replace(base_sequence=sequence))
-        answer = cluster.probe.produce(log.name, batch)
+        answer = final_answer(cluster, log, batch)
         cluster.wait.witness("an idempotent producer has written", not answer.error)
         written.append(batch.placed(answer.offset, leader_epoch=-1))
         log.ledger.add(written[-1].records())
@@ -388,7 +399,7 @@ def _expect_next_sequence_taken(cluster: Cluster, log: Log, last: Batch) -> None
     header, end = last.header, log.log_end()
     producer = header.producer._replace(base_sequence=header.base_sequence + header.record_count)
     following = build_batch([Record(0, cluster.now_ms(), b"f", b"value")], producer=producer)
-    answer = cluster.probe.produce(log.name, following)
+    answer = final_answer(cluster, log, following)
     expect_error("the producer's next sequence", answer.error, ErrorCode.NONE)
     expect(answer.offset >= end, "changed-offset", f"an offset of at least {end}", answer.offset)
 
@@ -465,7 +476,7 @@ def test_a_record_without_a_key_is_refused(cluster: Cluster, wait: Waits) -> Non
 
     def error_for(to: Log, codec: Codec, *keys: bytes | None) -> int:
         records = [Record(i, now_ms, key, b"value") for i, key in enumerate(keys)]
-        return cluster.probe.produce(to.name, build_batch(records, codec=codec)).error
+        return final_answer(cluster, to, build_batch(records, codec=codec)).error
 
     wait.witness("the topic takes a batch with keys", not error_for(log, Codec.NONE, b"a", b"b"))
     end = log.log_end()

@@ -27,7 +27,7 @@ def test_a_group_replays_the_history_and_carries_on_live(cluster: Cluster) -> No
 
     def replay(reader: str) -> None:
         with group.member(without_offset="earliest") as member:
-            member.read_to({0: 1, 1: 1})
+            member.read_to({i: log.ledger.first_offset + 1 for i, log in enumerate(topic.logs)})
             # One write falls into the replay, and one finds the member waiting at the end.
             for _ in range(2):
                 ends = {

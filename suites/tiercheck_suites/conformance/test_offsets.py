@@ -47,6 +47,7 @@ from tiercheck.api import (
     requirement,
     wait_until_cleaned,
 )
+from tiercheck_suites.raw_writes import final_answer
 
 
 class _Gaps(NamedTuple):
@@ -158,12 +159,12 @@ def test_a_batch_sent_again_keeps_its_first_offset(cluster: Cluster, wait: Waits
         "the broker gives a producer ID", cluster.probe.init_producer, lambda answer: not answer[0]
     )
     batch = build_batch([Record(0, cluster.now_ms(), b"key", b"value")], producer=producer)
-    first = cluster.probe.produce(log.name, batch)
+    first = final_answer(cluster, log, batch)
     wait.witness("an idempotent producer has written", not first.error)
     log.ledger.add(batch.placed(first.offset, leader_epoch=-1).records())
     log.seal()
     log.wait_until_only_remote(first.offset)
-    again = cluster.probe.produce(log.name, batch)
+    again = final_answer(cluster, log, batch)
     if again.error != ErrorCode.DUPLICATE_SEQUENCE_NUMBER:  # which clients take for success
         expect_error("a producer's last batch, sent again", again.error, ErrorCode.NONE)
         expect_equal("changed-offset", "its offset", again.offset, first.offset)

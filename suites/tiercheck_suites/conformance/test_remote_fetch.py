@@ -89,7 +89,7 @@ def test_remote_batches_are_the_local_ones_byte_for_byte(cluster: Cluster, wait:
     transaction.commit()
     filler = log.seal()
     local = log.batches()
-    wait.witness("the first read was local", log.is_local(0))
+    wait.witness("the first read was local", log.is_local(log.ledger.first_offset))
     wait.witness("it held every codec", {batch.header.codec for batch in local} == set(Codec))
 
     log.evict(filler.offset - 1)
@@ -126,10 +126,10 @@ def test_a_scan_crosses_the_tier_boundary_while_it_moves(cluster: Cluster, wait:
     scanned: list[Record] = []
 
     def scan_on(end: int) -> None:
-        position = scanned[-1].offset + 1 if scanned else 0
+        position = scanned[-1].offset + 1 if scanned else log.ledger.first_offset
         scanned.extend(log.scan(position, end, partition_max_bytes=700))
 
-    with log.consumer(0) as consumer:
+    with log.consumer(log.ledger.first_offset) as consumer:
         for _ in range(3):
             # Stop in the middle of the active segment, which is then evicted under the scan.
             middle = [record for _ in range(2) for record in log.write(*log.entries())][4]
@@ -289,7 +289,10 @@ def test_several_remote_partitions_are_all_drained(cluster: Cluster, wait: Waits
 
     def fetch_together() -> list[int]:
         order.append(order.pop(0))  # as clients do: a broker may serve only the first
-        offsets = {log.name: read[log][-1].offset + 1 if read[log] else 0 for log in order}
+        offsets = {
+            log.name: read[log][-1].offset + 1 if read[log] else log.ledger.first_offset
+            for log in order
+        }
         replies = cluster.probe.fetch(offsets)
         for log in logs:
             records = delivered_records(replies[log.name], Isolation.READ_UNCOMMITTED)
@@ -306,10 +309,10 @@ def test_several_remote_partitions_are_all_drained(cluster: Cluster, wait: Waits
 def test_one_reply_serves_several_remote_partitions(cluster: Cluster, wait: Waits) -> None:
     logs = _remote_partitions(cluster, segments=(1, 1, 1))
     for log in logs:
-        log.fetch(0)  # each can be read alone
+        log.fetch(log.ledger.first_offset)  # each can be read alone
 
     def served() -> list[Log]:
-        replies = cluster.probe.fetch({log.name: 0 for log in logs})
+        replies = cluster.probe.fetch({log.name: log.ledger.first_offset for log in logs})
         for log in logs:
             records = list(delivered_records(replies[log.name], Isolation.READ_UNCOMMITTED))
             read = f"partition {log.name.partition}"
@@ -383,7 +386,7 @@ def test_a_gap_at_the_end_of_the_remote_log_leads_to_local_data(
     gap = removed[-1].offset
     log.wait_until_only_remote(gap)
     hold.wait_until_hit()
-    log.fetch(0)  # remote reads do work
+    log.fetch(log.ledger.first_offset)  # remote reads do work
     try:
         log.fetch(gap, within_s=wait.deadlines.prompt_s)
     except PromiseBroken as stalled:
