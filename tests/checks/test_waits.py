@@ -3,6 +3,7 @@ from itertools import count
 import pytest
 
 from tiercheck.outcomes import Inconclusive, PromiseBroken
+from tiercheck.waiting.clock import ProxiedClock
 from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.waiting.nudges import nudging
 from tiercheck.waiting.waits import Waits, at_least
@@ -76,3 +77,28 @@ def test_a_wait_is_nudged_only_as_often_as_it_takes(needed):
     observe = nudging(wait, nudges.__len__, lambda: nudges.append(wait.clock.now_s))
     assert wait.until("the work is done", observe, at_least(needed)) == needed
     assert [int(at_s / 1.25) for at_s in nudges] == list(range(1, needed + 1))
+
+
+class LaggingClock(FakeClock, ProxiedClock):
+    """The S3 proxy holds the broker up from the start until `until_s`."""
+
+    def __init__(self, until_s):
+        super().__init__()
+        self.lag_s_since = lambda since_s: min(self.now_s, until_s) - since_s
+
+
+def test_time_in_our_own_proxy_is_given_back_to_the_broker():
+    clock = LaggingClock(until_s=8)
+    waits(clock).for_promise("stall", "it is served", lambda: clock.now_s > 17)
+
+
+def test_a_broker_that_stalls_after_a_short_lag_still_fails():
+    with pytest.raises(PromiseBroken):
+        waits(LaggingClock(until_s=2)).for_promise("stall", "it is served", lambda: False)
+
+
+def test_a_proxy_that_lags_for_ever_blames_no_broker():
+    clock = LaggingClock(until_s=1000)
+    with pytest.raises(Inconclusive, match="short of CPU"):
+        waits(clock).for_promise("stall", "it is served", lambda: False)
+    assert clock.now_s < 21

@@ -72,6 +72,15 @@ def test_an_upload_before_the_acknowledgement_is_told_by_its_records(tmp_path):
     assert watch.holdings("t", "id") == []  # it is not acknowledged yet
 
 
+def test_an_object_is_searched_only_for_the_topic_that_its_key_names(tmp_path):
+    store = DirectoryStore(tmp_path)
+    watch = StoreWatch(store, lambda topic, topic_id: store.list(f"{topic}/"), key_prefix="")
+    watch.note("orders", "id-1", batch(data := b"the same batch"))
+    watch.note("refunds", "id-2", batch(data))
+    assert calls_about(watch, "PUT", "orders/1.log", data) == [(Operation.COPY, "id-1")]
+    assert len(calls_about(watch, "PUT", "wal/1", data)) == 2
+
+
 def test_a_common_record_is_told_from_its_twin_by_its_time():
     record = Record(0, 1_800_000_000_000, b"key", b"older")
     fingerprint = Fingerprint.of_record(0, record, is_random=False)

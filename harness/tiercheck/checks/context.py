@@ -32,7 +32,7 @@ from tiercheck.stores.layouts import LAYOUTS, OPAQUE, Layout
 from tiercheck.stores.watch import StoreWatch, remote_watch
 from tiercheck.tiering.finished_uploads import FinishedUploads
 from tiercheck.tiering.opaque_layout import OpaqueLayout
-from tiercheck.waiting.clock import SystemClock
+from tiercheck.waiting.clock import ProxiedClock, SystemClock
 from tiercheck.waiting.waits import Waits
 
 
@@ -73,7 +73,11 @@ class Context:
         self.cluster_control = remote(ClusterControl, control)
         self.random = random
         self.exclusive = exclusive
-        self.wait = Waits(SystemClock(), deadlines)
+        has_proxy = Control.S3_FAULTS in handle.controls or (
+            handle.store and handle.store.has_proxy
+        )
+        clock = ProxiedClock(remote_gate(control).proxy_lag_s) if has_proxy else SystemClock()
+        self.wait = Waits(clock, deadlines)
         transport = TcpTransport(deadlines.silence_s, handle.security)
         self.session = Session.of(handle, transport)
         self.session.writes_on_new_connections = True

@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import pairwise
-from math import inf
 
 import msgspec
 from msgspec.structs import replace
@@ -24,10 +23,10 @@ from tiercheck.rpc.interface import remote
 from tiercheck.rpc.server import ControlServer
 from tiercheck.stores.base import ObjectNotFound, ObjectStore, StoredObject
 from tiercheck.stores.fingerprints import Fingerprint
+from tiercheck.stores.proxied import ProxiedStore
 from tiercheck.stores.s3.requests import RequestKind, S3Request
 
 _MAX_OBJECT_BYTES = 128 * 1024 * 1024
-_LISTING_LASTS_S = 1  # behind the proxy, which says when the store has changed
 _OPERATIONS = {
     RequestKind.WRITE: Operation.COPY,
     RequestKind.READ: Operation.READ_SEGMENT,
@@ -53,6 +52,7 @@ class _Object:
     data: bytes
     found: defaultdict[str, list[Fingerprint]] = field(default_factory=lambda: defaultdict(list))
     searched: dict[str, int] = field(default_factory=dict)  # how many of each topic's fingerprints
+    lock: threading.Lock = field(default_factory=threading.Lock)  # a long search holds up no other
 
 
 class StoreWatch:
@@ -72,7 +72,6 @@ class StoreWatch:
         self._ignored = ignored
         self._key_prefix = key_prefix
         self._lock = threading.Lock()
-        self._listing_lock = threading.Lock()
         self._fingerprints: dict[str, list[Fingerprint]] = {}
         self._coming: dict[str, list[Fingerprint]] = {}  # of each topic's latest write
         self._has_seen_a_write = False
@@ -82,9 +81,7 @@ class StoreWatch:
         self._appeared_under: dict[str, str] = {}  # the newest topic's ID, by key
         self._ids: defaultdict[str, list[str]] = defaultdict(list)  # by name, the oldest first
         self._keys_before: dict[str, set[str]] = {}  # those of its name when a namesake began
-        self._listing: list[StoredObject] = []
-        self._listed_at_s = -inf
-        self._changed_at_s = -inf
+        self._of_thread = threading.local()  # the proxy asks twice about a request, in one thread
 
     def serve(self, server: ControlServer) -> None:
         """Let the checks' processes call it."""
@@ -123,6 +120,8 @@ class StoreWatch:
         with self._lock:
             self._fingerprints.pop(topic_id, None)
             self._coming.pop(topic_id, None)
+            for held in self._objects.values():
+                held.searched.pop(topic_id, None)
             self._objects = {
                 key: held
                 for key, held in self._objects.items()
@@ -162,8 +161,9 @@ class StoreWatch:
 
     def observe(self, request: S3Request) -> None:
         """Take note of a request that passes the S3 proxy."""
-        if request.phase is Phase.AFTER and request.kind is not RequestKind.READ:
-            self._changed_at_s = time.monotonic()
+        if isinstance(self._store, ProxiedStore) and request.method not in ("GET", "HEAD"):
+            for key in filter(None, self._keys_of(request)):
+                self._store.note_change(key)
         if (request.phase, request.kind) == (Phase.AFTER, RequestKind.WRITE):
             self._has_seen_a_write = True
             with self._lock:  # what is written over may keep its size
@@ -200,8 +200,10 @@ class StoreWatch:
             return []
         calls = []
         for key in self._keys_of(request):
-            held = _Object(request.body) if operation is Operation.COPY else self._load(key)
-            for topic_id in list(self._fingerprints) if held else ():
+            if not (topic_ids := self._possible_owners(key)):
+                continue
+            held = self._body_of(request) if operation is Operation.COPY else self._load(key)
+            for topic_id in topic_ids if held else ():
                 found = self._search(key, held or _Object(b""), topic_id)
                 if operation is Operation.COPY and not found:
                     coming = self._coming.get(topic_id, ())
@@ -212,20 +214,34 @@ class StoreWatch:
                 ]
         return calls
 
+    def _possible_owners(self, key: str) -> list[str]:
+        """The topics of running checks, without those that a key which names topics rules out."""
+        live = list(self._fingerprints)
+        if self._objects_of is None:
+            return live
+        ids = list(self._ids.items())
+        named = {each for topic, namesakes in ids if topic in key for each in namesakes}
+        ruled_out = {each for _, namesakes in ids for each in namesakes} - named if named else ()
+        return [each for each in live if each not in ruled_out or each in key]
+
+    def _body_of(self, request: S3Request) -> _Object:
+        """What was searched before the store got it need not be searched again afterwards."""
+        held: _Object | None = getattr(self._of_thread, "body", None)
+        if held is None or held.data is not request.body:
+            held = _Object(request.body)
+        self._of_thread.body = held if request.phase is Phase.BEFORE else None
+        return held
+
     def _list_all(self) -> list[StoredObject]:
-        with self._listing_lock:
-            now_s = time.monotonic()
-            is_current = self._changed_at_s < self._listed_at_s > now_s - _LISTING_LASTS_S
-            if self._key_prefix is None or not is_current:
-                self._listing = [
-                    stored
-                    for stored in self._store.list()
-                    if not any(fnmatchcase(stored.key, pattern) for pattern in self._ignored)
-                ]
-                self._listed_at_s = now_s
-                for key, _ in self._listing:
-                    self._appeared_under.setdefault(key, self._newest_topic_id)
-            return self._listing
+        newest_topic_id = self._newest_topic_id
+        listing = [
+            stored
+            for stored in self._store.list()
+            if not any(fnmatchcase(stored.key, pattern) for pattern in self._ignored)
+        ]
+        for key, _ in listing:
+            self._appeared_under.setdefault(key, newest_topic_id)
+        return listing
 
     def _load(self, key: str, size_bytes: int | None = None) -> _Object | None:
         held = self._objects.get(key)
@@ -240,14 +256,15 @@ class StoreWatch:
         return None
 
     def _search(self, key: str, held: _Object, topic_id: str) -> list[Holding]:
-        with self._lock:
-            known = self._fingerprints.get(topic_id, [])
-            for fingerprint in known[held.searched.get(topic_id, 0) :]:
+        with held.lock:
+            searched = held.searched.get(topic_id, 0)
+            new = self._fingerprints.get(topic_id, [])[searched:]
+            for fingerprint in new:
                 if fingerprint.is_in(held.data):
                     held.found[topic_id].append(fingerprint)
-            held.searched[topic_id] = len(known)
+            held.searched[topic_id] = searched + len(new)
             found = list(held.found.get(topic_id, ()))
-        return self._holdings(key, found)
+        return self._holdings(key, found) if found else []
 
     def _holdings(self, key: str, found: list[Fingerprint]) -> list[Holding]:
         return [
@@ -262,7 +279,7 @@ class StoreWatch:
         ]
 
     def _holds_several_topics(self, key: str, held: _Object) -> bool:
-        topic_ids = {*self._fingerprints, *held.found}
+        topic_ids = {*self._possible_owners(key), *held.found}
         return sum(bool(self._search(key, held, topic_id)) for topic_id in topic_ids) > 1
 
     def _is_no_data(self, key: str) -> bool:

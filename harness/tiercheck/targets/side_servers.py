@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from tiercheck.config.scrubbing import Scrubber
-from tiercheck.faults.service import remote_gate
+from tiercheck.faults.service import local_gate, remote_gate
 from tiercheck.faults.toxics import Link
 from tiercheck.infra.side_server import SideServer
 from tiercheck.infra.toxiproxy_server import ToxiproxyServer
 from tiercheck.kafka.cluster_handle import Control, StoreLocation
 from tiercheck.stores.backend import StoreServer
 from tiercheck.stores.kinds import BACKENDS
+from tiercheck.stores.s3.proxy import S3Proxy
 from tiercheck.stores.s3.requests import by_segment
 from tiercheck.targets.base import Site
 
@@ -35,7 +36,9 @@ class SiteServers:
         self.controls: set[Control] = set()
         self.store_link: Link | None = None
         self.toxiproxy: ToxiproxyServer | None = None
+        self._gate_endpoint = site.gate
         self._gate = remote_gate(site.gate)
+        self._proxies: list[S3Proxy] = []
         self._servers: list[SideServer] = []
         if site.toxiproxy is not None:
             log = site.log_folder / f"{site.name}-toxiproxy.log"
@@ -48,6 +51,11 @@ class SiteServers:
 
     def start(self) -> None:
         """Return once each of them answers."""
+        # Four calls by HTTP to this same process would take longer than the request they are about.
+        if gate := local_gate(self._gate_endpoint):
+            self._gate = gate
+            for proxy in self._proxies:
+                proxy.lag = gate.proxy_lag
         for server in self._servers:
             server.start()
 
@@ -69,6 +77,7 @@ class SiteServers:
         self._servers.append(server)
         if server.proxy is None:
             return server, None
+        self._proxies.append(server.proxy)
         if has_faults:
             self.controls.add(Control.S3_FAULTS)
             if self.toxiproxy is not None:
@@ -101,7 +110,7 @@ class SideServers(SiteServers):
         else:
             server, proxy_port = self._add_store(site)
             if server.proxy is not None:
-                server.proxy.ask = by_segment(self._gate.ask_s3)
+                server.proxy.ask = by_segment(lambda call: self._gate.ask_s3(call))
             self.store = StoreLocation(server.place, layout, plugin)
             self.settings |= BACKENDS[site.store].broker_settings(server, proxy_port)
         if self.store is not None:

@@ -1,6 +1,7 @@
 """The time, as waits and scenarios see it. A simulated target brings its own."""
 
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 
@@ -31,3 +32,11 @@ class SystemClock:
     def pause(self, seconds: float) -> None:
         """Sleeps for this long."""
         time.sleep(seconds)
+
+
+class ProxiedClock(SystemClock):
+    """The real time, for a broker that reaches its store through the harness's S3 proxy."""
+
+    def __init__(self, lag_s_since: Callable[[float], float]) -> None:
+        """`lag_s_since` tells how long the proxy has held the broker up since a monotonic time."""
+        self.lag_s_since = lag_s_since

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from tiercheck.outcomes import FieldValue, Inconclusive, Violation, broken
-from tiercheck.waiting.clock import Clock
+from tiercheck.waiting.clock import Clock, ProxiedClock
 from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.waiting.fault import InjectedFault
 from tiercheck.waiting.throttling import LONGEST_THROTTLING_S, THROTTLED
@@ -74,7 +74,7 @@ class Waits:
 
     Each wait calls `observe` until `accept` takes its value, and returns that value. It lasts for
     `within_s`, by default the target's `deadlines.background_s`. Time in which the broker throttles
-    the check does not count.
+    the check does not count, nor does time in which the harness's S3 proxy holds the broker up.
     """
 
     def __init__(self, clock: Clock, deadlines: Deadlines) -> None:
@@ -142,17 +142,23 @@ class Waits:
     ) -> T:
         """Like `until`, for routine waits that are not worth a line in the report."""
         within_s = self.deadlines.background_s if within_s is None else within_s
-        deadline_s = self.clock.monotonic_s() + within_s
+        began_s, lag_s = self.clock.monotonic_s(), 0.0
         pause_s, overslept_s, throttled_before_s = _FIRST_PAUSE_S, 0.0, THROTTLED.total_s
         while True:
             throttled_s = min(THROTTLED.total_s - throttled_before_s, LONGEST_THROTTLING_S)
             # The last look must begin after the deadline, or a slow look would shorten the wait.
-            is_last = self.clock.monotonic_s() >= deadline_s + throttled_s
+            is_last = self.clock.monotonic_s() >= began_s + within_s + throttled_s + lag_s
             if accept(value := observe()):
                 return value
             if is_last:
-                raise Expired(condition, value, within_s, overslept_s > within_s * _STARVED_SHARE)
+                granted_s, lag_s = lag_s, min(self._proxy_lag_s(began_s), within_s)
+                if lag_s <= granted_s:
+                    is_starved = overslept_s + lag_s > (within_s + lag_s) * _STARVED_SHARE
+                    raise Expired(condition, value, within_s, is_starved)
             paused_at_s = self.clock.monotonic_s()
             self.clock.pause(pause_s)
             overslept_s += self.clock.monotonic_s() - paused_at_s - pause_s
             pause_s = min(pause_s * 1.5, self._longest_pause_s)
+
+    def _proxy_lag_s(self, since_s: float) -> float:
+        return self.clock.lag_s_since(since_s) if isinstance(self.clock, ProxiedClock) else 0

@@ -12,7 +12,6 @@ from tiercheck.kafka.cluster_handle import Control
 from tiercheck.kafka.transport import TcpTransport
 from tiercheck.scenarios.playing.live_store_proof import LiveStoreProof
 from tiercheck.scenarios.playing.testbed import Testbed
-from tiercheck.waiting.clock import SystemClock
 
 
 class _LivePower:
@@ -47,7 +46,7 @@ def live_testbed(context: Context, seed: int, nodes: int = 1) -> Iterator[Testbe
             topic=topic,
             handle=handle,
             transport=transport,
-            clock=SystemClock(),
+            clock=context.wait.clock,
             gate=context.gate if context.has(Control.GATE) else None,
             layout=context.layout if context.has(Control.STORE) else None,
             power=_LivePower(context)

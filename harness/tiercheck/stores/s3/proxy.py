@@ -14,6 +14,7 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from urllib.parse import unquote, urlsplit
 
+from tiercheck.faults.proxy_lag import ProxyLag
 from tiercheck.faults.rules import Phase, S3Action
 from tiercheck.rpc.client import HOST
 from tiercheck.rpc.loopback import LoopbackServer, QuietHandler
@@ -52,6 +53,7 @@ class S3Proxy(LoopbackServer):
         self.access_key = bucket.access_key
         self.requests_under_way: set[object] = set()
         self.relayed_bytes = 0
+        self.lag = ProxyLag()
         self.delete = delete
         self.breakdown = ""  # a bug of ours, which to the broker looked like a store fault
         self.start()
@@ -91,7 +93,8 @@ class _ProxyHandler(QuietHandler):
             return
         self.server.requests_under_way.add(self)
         try:
-            self._obey_the_gate()
+            with self.server.lag.timing():
+                self._obey_the_gate()
         finally:
             self.server.requests_under_way.discard(self)
 
@@ -109,8 +112,9 @@ class _ProxyHandler(QuietHandler):
             if self._is_batch or not requests.is_log_object(self._keys[0]):
                 action = S3Action.PASS
         if action not in (S3Action.PASS, S3Action.CUT_BODY):
-            for _ in self._body:  # or a client that is still sending would not see the reply
-                pass
+            with self.server.lag.paused():
+                for _ in self._body:  # or a client that is still sending would not see the reply
+                    pass
             self._refuse(action)
             return
         with closing(HTTPConnection(HOST, self.server.store_port, _STORE_TIMEOUT_S)) as store:
@@ -145,10 +149,11 @@ class _ProxyHandler(QuietHandler):
             store.putheader("Content-Length", str(self._size_bytes))
         store.endheaders()
         is_whole = size_bytes == self._size_bytes
-        for piece in self._body:
-            if sent := piece[:size_bytes]:
-                _send(store, chunked.chunk(sent) if goes_in_chunks else sent)
-                size_bytes -= len(sent)
+        with self.server.lag.paused():
+            for piece in self._body:
+                if sent := piece[:size_bytes]:
+                    _send(store, chunked.chunk(sent) if goes_in_chunks else sent)
+                    size_bytes -= len(sent)
         if goes_in_chunks and is_whole:
             _send(store, chunked.last_chunk(*self._trailers))
 
@@ -176,7 +181,8 @@ class _ProxyHandler(QuietHandler):
             self.close_connection = True  # in order, so that only counting bytes can tell
         pieces = chunked.pieces_of(reply, size_bytes) if whole is None else [whole[:size_bytes]]
         for piece in pieces:
-            self.wfile.write(piece)
+            with self.server.lag.paused():
+                self.wfile.write(piece)
             self.server.relayed_bytes += len(piece)
 
     def _has_access_key(self) -> bool:

@@ -19,6 +19,7 @@ from tiercheck.rpc.server import ControlServer
 from tiercheck.stores.base import ObjectStore, StoredObject, StoreError
 from tiercheck.stores.kinds import BACKENDS, AnyPlace, backend_of, open_store
 from tiercheck.stores.layouts import LAYOUTS
+from tiercheck.stores.proxied import ProxiedStore
 from tiercheck.stores.s3.bucket import S3Bucket
 from tiercheck.stores.s3.gateway.store_file import StoreFile, own_store_of
 from tiercheck.stores.s3.requests import S3Request, by_segment
@@ -69,7 +70,8 @@ class DescribedStore(SiteServers):
             place = BACKENDS[site.store].within(started.place, described.prefix)
         self._is_tap = Control.S3_FAULTS in self.controls and not has_plugin_tap
         self.secrets += backend_of(place).secrets(place)
-        self._store = store = self._opened.enter_context(open_store(place))
+        self._store = self._opened.enter_context(open_store(place))
+        store = ProxiedStore(self._store) if proxy_port else self._store
         self._watch = StoreWatch(
             store,
             _objects_of(described, store),
