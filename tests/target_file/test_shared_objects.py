@@ -12,6 +12,7 @@ from tiercheck.runner.planning.applicability import must_be_alone
 from tiercheck.runner.planning.marks import Declaration
 from tiercheck.stores.directory.store import DirectoryStore
 from tiercheck.stores.fingerprints import Fingerprint
+from tiercheck.stores.s3.requests import S3Request
 from tiercheck.stores.watch import StoreWatch
 from tiercheck.tiering.batch_locator import BatchLocator
 from tiercheck_reference.targets.sim.simulation import HANDLE
@@ -47,3 +48,31 @@ def test_checks_of_tiering_take_turns_where_no_key_names_a_topic(is_anonymous):
     )
     declared = Declaration("OFF-01", (Capability.TIERING,), exclusive=False, own_settings=None)
     assert must_be_alone(handle, declared) is is_anonymous
+
+
+@pytest.mark.parametrize(
+    ("on_disk", "was_read", "is_proof"),
+    [
+        (THEIRS, True, True),
+        (THEIRS, False, False),
+        (OURS + THEIRS, True, False),
+        (b"?", True, False),
+    ],
+    ids=["evicted", "never-read", "still-local", "files-show-no-batch"],
+)
+def test_a_read_that_no_fetch_caused(tmp_path, on_disk, was_read, is_proof):
+    store = DirectoryStore(tmp_path / "store")
+    store.put("object", [OURS], len(OURS))
+    (data := tmp_path / "data").mkdir()
+    (data / "segment").write_bytes(on_disk)
+    watch = StoreWatch(store, None)
+    watch.note("t", "id", noted := [Fingerprint(0, 0, 0, OURS), Fingerprint(0, 1, 1, THEIRS)])
+    if was_read:
+        watch.observe(S3Request("GET", "/bucket/object", ("object",), Phase.BEFORE))
+
+    handle = replace(HANDLE, data_folders={1: str(data)})
+    probe = SimpleNamespace(timed_fetches_s={})
+    access = SimpleNamespace(handle=handle, watch=watch, exclusive=False, probe=probe)
+    locator = BatchLocator(SimpleNamespace(name=TopicPartition("t", 0)), "id", [], access)
+    locator._noted = set(noted)
+    assert locator.is_only_in_a_read_cache(0) is is_proof

@@ -101,10 +101,19 @@ class BatchLocator:
             self._log.wait.doubts.append(f"a fetch at offset {offset} gave {anomaly}")
             return True
         fetches = self._access.probe.timed_fetches_s[self._log.name]
-        # Beside other checks, a read of a shared object may have been for one of theirs.
-        telling = [held for held in holders if self._access.exclusive or not held.is_shared]
-        reads = [at_s for held in telling for at_s in held.read_at_s]
+        reads = self._reads_of(holders)
         return any(began_s <= at_s <= ended_s for at_s in reads for began_s, ended_s in fetches)
+
+    def is_only_in_a_read_cache(self, offset: int) -> bool:
+        """Whether the broker has read the offset's object unasked, and no file of its own holds it.
+
+        Its cleaner or a prefetch may have done so, and then no fetch need ever reach the store.
+        """
+        if not self._reads_of(self._holders(offset)):
+            return False
+        # That no file holds it proves nothing, unless one is seen to hold the newest batch.
+        newest = max((each.first_offset for each in self._noted), default=offset)
+        return self.has_left_the_disk(offset) and self._files_hold(newest, ())
 
     def was_read_since(self, offset: int, since_s: float) -> bool:
         """Fetches the offset, and tells whether the broker has read its object since that time."""
@@ -120,6 +129,11 @@ class BatchLocator:
         """Whether no file holds the offset. It sends no fetch, which might bring the batch back."""
         known = [each.first_offset for each in self._noted if each.first_offset <= offset]
         return bool(known) and not self._files_hold(max(known), ())
+
+    def _reads_of(self, holders: list[Holding]) -> list[float]:
+        # Beside other checks, a read of a shared object may have been for one of theirs.
+        telling = [held for held in holders if self._access.exclusive or not held.is_shared]
+        return [at_s for held in telling for at_s in held.read_at_s]
 
     def _files_hold(self, offset: int, apart_from: tuple[str, ...]) -> bool:
         wanted = [each for each in self._noted if each.first_offset <= offset <= each.last_offset]

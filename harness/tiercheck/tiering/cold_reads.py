@@ -17,6 +17,8 @@ from tiercheck.tiering.batch_locator import BatchLocator, ClusterAccess
 T = TypeVar("T")
 
 EVICT = {"local.retention.bytes": 1}
+_FETCHED = "a fetch at offset {} made the broker read the store"
+_CACHED = "the broker has read offset {} from the store, and no local file holds it"
 
 
 def proven_local_start(
@@ -44,7 +46,9 @@ class ColdReads:
         match self._dialect.cold_read_proof:
             case ColdReadProof.LOCAL_START:
                 return self._log.local_start() <= offset
-            case ColdReadProof.STORE_JOURNAL | ColdReadProof.RESTART:
+            case ColdReadProof.STORE_JOURNAL:
+                return not self._by_the_journal(offset)
+            case ColdReadProof.RESTART:
                 return not self._locator.was_served_from_the_store(offset)
             case ColdReadProof.WIPE:
                 return self._locator.is_on_disk(offset)
@@ -62,10 +66,10 @@ class ColdReads:
                     lambda local_start: local_start > offset,
                 )
             case ColdReadProof.STORE_JOURNAL:
-                log.wait.until(
-                    f"a fetch at offset {offset} made the broker read the store",
-                    _after(meanwhile, lambda: locator.was_served_from_the_store(offset)),
+                fact = log.wait.poll(
+                    _FETCHED.format(offset), _after(meanwhile, lambda: self._by_the_journal(offset))
                 )
+                log.wait.witness(fact)
             case ColdReadProof.WIPE:
                 fact = f"after a restart no local file held offset {offset}"
                 log.wait.witness(fact, locator.has_left_the_disk(offset))
@@ -74,6 +78,12 @@ class ColdReads:
                     f"after a restart the broker read offset {offset} from the store",
                     lambda: locator.was_read_since(offset, restarted_s),
                 )
+
+    def _by_the_journal(self, offset: int) -> str:
+        """The fact that shows that a fetch gets the store's copy, or nothing."""
+        if self._locator.was_served_from_the_store(offset):
+            return _FETCHED.format(offset)
+        return _CACHED.format(offset) if self._locator.is_only_in_a_read_cache(offset) else ""
 
     def _wipe(self, offset: int, meanwhile: Callable[[], object]) -> float:
         """Restarts the broker once only the store need hold the offset. Gives the time of that."""
