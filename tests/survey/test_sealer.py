@@ -8,7 +8,7 @@ from tiercheck.kafka.cluster_handle import Dialect, Roll, Sealing, SettingLimit
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Unsupported
 from tiercheck.tiering.sealing import Sealer
-from tiercheck.tiering.topic_settings import sealing_of, within_limits
+from tiercheck.tiering.topic_settings import for_change, sealing_of, within_limits
 from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.wire.batches import HEADER_BYTES
 from tiercheck.wire.records import Record, encode_records
@@ -83,6 +83,15 @@ def test_a_lacking_setting_costs_only_those_who_rest_on_it():
     assert within_limits(dialect, own, is_tiered=False) == own
     with pytest.raises(Unsupported, match=r"delete\.retention\.ms=0, but it is not for tiers"):
         within_limits(dialect, own, is_tiered=True)
+
+
+def test_a_switch_to_tiering_drops_what_a_tiered_topic_may_not_have():
+    limit = SettingLimit("delete.retention.ms", "5", None, "not for tiers", is_tiered_only=True)
+    dialect = Dialect(DEADLINES, setting_limits=(limit,))
+    tier = {"remote.storage.enable": "true"}
+    switch = {**tier, "cleanup.policy": "delete"}
+    assert for_change(dialect, switch, is_tiered=True) == {**switch, "delete.retention.ms": None}
+    assert for_change(dialect, tier, is_tiered=True) == tier
 
 
 def test_a_larger_segment_on_a_late_broker_lets_its_filler_in():

@@ -23,7 +23,7 @@ from tiercheck.stores.layouts import SegmentPart, StoredSegment
 from tiercheck.tiering.batch_locator import BatchLocator
 from tiercheck.tiering.cold_reads import EVICT, ColdReads
 from tiercheck.tiering.sealing import FILLER_KEY, Sealer
-from tiercheck.tiering.topic_settings import sealing_of, showable, within_limits
+from tiercheck.tiering.topic_settings import for_change, sealing_of, showable
 from tiercheck.waiting.nudges import nudging
 from tiercheck.waiting.waits import nothing
 from tiercheck.wire.batches import Batch
@@ -321,7 +321,7 @@ class Topic(TopicAdmin):
         """
         dialect = self._context.handle.dialect
         self._is_tiered |= asks_for_tiering(settings)
-        fitted = within_limits(dialect, settings, is_tiered=self._is_tiered)
+        fitted = for_change(dialect, settings, is_tiered=self._is_tiered)
         shown = showable(dialect, fitted)
         if shown != fitted and not (answer := self.try_alter(fitted)).accepted:
             raise Inconclusive(f"the broker refused the settings {dict(fitted)}: {answer}")

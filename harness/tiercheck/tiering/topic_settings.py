@@ -55,6 +55,16 @@ def within_limits(dialect: Dialect, settings: Settings, *, is_tiered: bool) -> S
     return fitted
 
 
+def for_change(dialect: Dialect, settings: Settings, *, is_tiered: bool) -> Settings:
+    """Like `within_limits`. A topic that turns from compaction to tiering also drops each setting
+    that a tiered topic may not have.
+    """
+    is_switch = asks_for_tiering(settings) and settings.get("cleanup.policy") == "delete"
+    refused = [e.name for e in dialect.setting_limits if e.is_tiered_only and e.substitute is None]
+    dropped: Settings = dict.fromkeys(refused if is_switch else ())
+    return {**dropped, **within_limits(dialect, settings, is_tiered=is_tiered)}
+
+
 def showable(dialect: Dialect, settings: Settings) -> Settings:
     """Those of the settings that DescribeConfigs should show."""
     return {key: v for key, v in settings.items() if key not in dialect.unshown_settings}

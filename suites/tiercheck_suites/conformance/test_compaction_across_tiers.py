@@ -53,16 +53,22 @@ _MEASURES_THE_DISK = {"CMP-15"}
 _ALSO_WITH_LOCAL_COPIES = ("CMP-01", "CMP-03", "CMP-08", "CMP-09", "CMP-15", "TOMB")
 
 
+def _supersede_remote_records(log: Log) -> list[Record]:
+    """They are in the store alone before they are superseded, also if the cleaner never pauses."""
+    first = log.write_segment([put(key, "older") for key in ("overwritten", "kept", "deleted")])
+    log.wait_until_only_remote(first.last_offset)
+    last = log.write_segment([put("overwritten", "newer")], [tombstone("deleted")])
+    log.wait_until_only_remote(last.last_offset)
+    _expect_nothing_lost(log)
+    return [first.records[0], first.records[2]]
+
+
 def _dirty_remote_log(
     cluster: Cluster, settings: Settings | None = None
 ) -> tuple[Log, list[Record]]:
     """Its cleaner is paused. Returns the superseded records, which are all in the store alone."""
     log = held_tiered_log(cluster, settings)
-    first = log.write_segment([put(key, "older") for key in ("overwritten", "kept", "deleted")])
-    last = log.write_segment([put("overwritten", "newer")], [tombstone("deleted")])
-    log.wait_until_only_remote(last.last_offset)
-    _expect_nothing_lost(log)
-    superseded = [first.records[0], first.records[2]]
+    superseded = _supersede_remote_records(log)
     is_dirty = len(log.still_holds(superseded)) == len(superseded)
     cluster.wait.witness("the superseded records reached the store before the cleaner", is_dirty)
     return log, superseded
@@ -97,7 +103,8 @@ def _promise_one_clean_copy(cluster: Cluster, log: Log, removed: list[Record]) -
 
 @requirement("CMP-12")
 def test_remote_records_are_compacted_in_place(cluster: Cluster) -> None:
-    log, superseded = _dirty_remote_log(cluster)
+    log = held_tiered_log(cluster)
+    superseded = _supersede_remote_records(log)
     release_cleaner(cluster, log)
     expect_cleaned(log, superseded, "remote records")
     _expect_nothing_lost(log)

@@ -397,8 +397,10 @@ def test_the_greatest_timestamp_is_found_when_it_is_only_remote(cluster: Cluster
         return [put("key", "value", at_ms=base_ms + each * MINUTE_MS) for each in minutes]
 
     # It is neither in the oldest nor in the newest of the remote segments.
-    _, middle, last = (log.write_segment(dated(*each)) for each in ([5], [10, 50, 20], [15]))
-    greatest = middle.records[1]
+    log.write_segment(dated(5))
+    # Nor is it in its segment's first batch, which a filler that seals by time must postdate.
+    greatest = log.write_segment(dated(8), dated(10, 50, 20)).records[2]
+    last = log.write_segment(dated(15))
     local = log.write(*dated(25, 35, 30))
 
     def expect_greatest(tier: str) -> None:

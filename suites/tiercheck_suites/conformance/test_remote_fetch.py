@@ -51,6 +51,7 @@ pytestmark = needs(Capability.TIERING)
 
 # From compacted to tiered. Validation sees the merged settings, so they change in one request.
 _SWITCH_TO_TIERED: Settings = {
+    "delete.retention.ms": None,  # Redpanda refuses it on a tiered topic
     "cleanup.policy": "delete",
     "remote.storage.enable": True,
     "local.retention.bytes": 1,

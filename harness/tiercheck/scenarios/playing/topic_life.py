@@ -16,7 +16,7 @@ from tiercheck.scenarios.playing.faults import ScenarioFaults
 from tiercheck.scenarios.playing.recorder import Recorder
 from tiercheck.scenarios.steps import MIN_IN_SYNC
 from tiercheck.tiering.opaque_layout import OpaqueLayout
-from tiercheck.tiering.topic_settings import for_new_topic, showable, within_limits
+from tiercheck.tiering.topic_settings import for_change, for_new_topic, showable
 from tiercheck.waiting.waits import Expired, nothing
 from tiercheck.wire.codes import ConfigResource, ErrorCode, OffsetQuery, error_name
 from tiercheck.wire.ids import format_id
@@ -94,7 +94,7 @@ class TopicLife:
             return
         was_tiered = recorder.log.policy.tiers
         is_tiered = was_tiered or asks_for_tiering(settings)
-        fitted = within_limits(recorder.testbed.handle.dialect, settings, is_tiered=is_tiered)
+        fitted = for_change(recorder.testbed.handle.dialect, settings, is_tiered=is_tiered)
         answer = self._request_change(fitted)
         recorder.record(events.Altered, start_ms, settings=settings, error=answer.error)
         if answer.accepted:
