@@ -1,12 +1,13 @@
-"""Shows that the portable suite raises no false alarm on the legal variants.
+"""Shows that the portable suite raises no false alarm on the legal variants, and still finds bugs.
 
-    variants.py short                  runs what SHORT selects on a few combinations, for CI
-    variants.py all [NAME...]          runs the quick profile on each, and on the baseline
+    variants.py short                  runs what SHORT selects, and two mutants, for CI
+    variants.py all [NAME...]          runs the quick profile on each, the baseline, and the mutants
+    variants.py mutants [NAME...]      runs each of MUTANTS on its combination
     variants.py try NAME... [--only]   runs it on variants or combinations, and records nothing
     variants.py page                   writes the page anew from what is on record
 
-`all` updates reports/variants.json and docs/variants.md. Each exits 1 if a portable requirement
-gets `fail` or `error`, or if a variant's patch never ran.
+`all` and `mutants` update reports/variants.json and docs/variants.md. Each exits 1 if a portable
+requirement gets `fail` or `error`, if a variant's patch never ran, or if a mutant is not caught.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from tiercheck.catalogue.requirements import load_catalogue
 from tiercheck.errors import UsageError
 from tiercheck.report.folder import read_report
 from tiercheck.report.model import Verdict
+from tiercheck.report.verdicts import mutant_caught
 from tiercheck_reference.variants.registry import BASELINE, all_variants, combination
 from tiercheck_reference.variants.target import has_run
 
@@ -47,33 +49,63 @@ COMBINATIONS = {
     "odd-design": ("no-local-tier", "splits-batches", "mutation-quota", "deletes-lazily"),
     "old-and-slow": ("rolls-by-time-only", "old-api-versions", "read-cache"),
     "hosted": (
-        *("segments-of-48-mib", "refuses-segment-ms", "keeps-tiered-tombstones"),
+        *("segments-of-48-mib", "keeps-tiered-tombstones"),
         *("never-reports-tiers", "hides-broker-settings"),
     ),
+    # Only 48 MiB of padding then seals a tiered segment, so one run writes gigabytes.
+    "large-segments-only": ("segments-of-48-mib", "refuses-segment-ms"),
     "eager": (
         *("rolls-after-each-batch", "cleans-the-active-segment", "ignores-dirty-ratio"),
         "shared-objects",
     ),
-    "reluctant": ("clamps-segment-size", "spares-the-newest-segment"),
+    "reluctant": ("clamps-segment-size", "spares-the-newest-segment", "refuses-segment-ms"),
 }
 SHORT = {
     "odd-replies": "LOG,FETCH-08",
     "odd-log": "CMP,RET",
     "odd-design": "FETCH-03,FETCH-13,DEL-02,RET-07",
 }
-RUNS = (BASELINE, *COMBINATIONS, *all_variants())
+# Each with a run whose traits might hide its defect, and the requirement that must fail there.
+MUTANTS = {
+    "abort-list-skips-later-remote-segments": ("odd-log", "FETCH-07"),
+    "first-pass-drops-tombstones": ("odd-log", "TOMB-03"),
+    "time-lookup-skips-remote-tier": ("odd-replies", "OFF-09"),
+    "unlimited-retention-means-a-week": ("odd-design", "RET-02"),
+    "cleanup-forgets-the-last-segment": ("eager", "DEL-02"),
+    "aborted-records-displace-committed-ones": ("eager", "CMP-08"),
+    "failed-read-is-out-of-range": ("redpanda", "CHAOS-03"),
+    "log-start-is-local-start": ("old-and-slow", "OFF-05"),
+}
+SHORT_MUTANTS = ("time-lookup-skips-remote-tier", "first-pass-drops-tombstones")
+RUNS = (BASELINE, *COMBINATIONS, *all_variants(), *MUTANTS)
+
+
+def parts_of(name):
+    """The variants of a run, as `--target` takes them."""
+    name = MUTANTS[name][0] if name in MUTANTS else name
+    return "+".join(COMBINATIONS.get(name, [name]))
 
 
 def run_on(name, only, out):
-    """Returns the variant's row. Its run's folder stays in `out`."""
-    names, folder = "+".join(COMBINATIONS.get(name, [name])), out / name[:100]
+    """Returns the row of a variant, a combination or a mutant. Its run's folder stays in `out`."""
+    names, folder = parts_of(name), out / name[:100]
     command = [Path(sys.executable).with_name("tiercheck"), "run", f"--target=variant:{names}"]
+    if name in MUTANTS:
+        command, only = [*command, f"--mutant={name}"], only or MUTANTS[name][1]
     command += ["--seed=1", f"--out={folder}", *([f"--only={only}"] if only else [])]
     (folder / "report.json").unlink(missing_ok=True)
     ended = subprocess.run(command, capture_output=True, text=True, timeout=RUN_SECONDS)
     if not (folder / "report.json").exists():
         return {"variant": name, "problems": [f"no report: {ended.stderr.strip()}"]}
-    return row_of(name, names, folder)
+    return row_of_mutant(name, folder) if name in MUTANTS else row_of(name, names, folder)
+
+
+def row_of_mutant(name, folder):
+    report = read_report(folder)
+    failed = [each.requirement for each in report.results if each.verdict is Verdict.FAIL]
+    endings = [f"{each.requirement} {each.verdict}: {each.summary}" for each in report.results]
+    problems = [] if mutant_caught(report) else ["the mutant was not caught", *endings]
+    return {"variant": name, "verdicts": {Verdict.FAIL.value: failed}, "problems": problems}
 
 
 def row_of(name, names, folder):
@@ -146,10 +178,19 @@ def tally(rows, baseline):
     return f"{count(rows)} | {count(quiet)} | {count(r for r in quiet if is_green(r, baseline))}"
 
 
+def mutant_table(rows):
+    lines = ["| Mutant | On | Checks of | Result |", "|---|---|---|---|"]
+    for name, (on, only) in MUTANTS.items():
+        result = "not run" if name not in rows else "missed" if rows[name]["problems"] else "caught"
+        lines.append(f"| `{name}` | `{on}` | {only} | {result} |")
+    return lines
+
+
 def page(rows):
     baseline = rows.get(BASELINE, {})
     alone = [rows[name] for name in all_variants() if name in rows]
     combined = [rows[name] for name in COMBINATIONS if name in rows]
+    unrun = [f"`{name}`" for name in COMBINATIONS if name not in rows]
     lines = [
         "# Variants\n",
         "A variant gives the reference broker a trait that Kafka lacks but that is legal, so a "
@@ -167,6 +208,12 @@ def page(rows):
         *verdict_table([baseline] * bool(baseline) + alone, baseline),
         "\n## In combinations\n",
         *verdict_table(combined, baseline),
+        *([f"\nNot run: {', '.join(unrun)}."] if unrun else []),
+        "\n## Mutants on variants\n",
+        "A check that allows for a trait must still find a defect beside it. "
+        "`python tools/variants.py mutants` gives the broker both, and runs the checks of one "
+        "requirement that the [mutant](mutants.md) breaks.\n",
+        *mutant_table(rows),
         "\n## Traits\n",
         "| Variant | Trait | Why it is legal | Combination |",
         "|---|---|---|---|",
@@ -181,7 +228,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("mode", choices=("short", "all", "try", "page"))
+    parser.add_argument("mode", choices=("short", "all", "mutants", "try", "page"))
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every one")
     parser.add_argument("--only", metavar="IDS", help="for try: requirements or areas")
     parser.add_argument("--jobs", type=int, default=2, help="how many runs at once (default: 2)")
@@ -190,29 +237,32 @@ def main():
     mode = arguments.mode
     if arguments.only and mode != "try":
         parser.error("only try takes --only")
-    if mode == "all" and (unknown := [name for name in arguments.names if name not in RUNS]):
-        parser.error(f"unknown variants: {', '.join(unknown)}")
+    choices = {"short": (*SHORT, *SHORT_MUTANTS), "mutants": MUTANTS}.get(mode, RUNS)
+    if mode != "try" and (unknown := [name for name in arguments.names if name not in choices]):
+        parser.error(f"{mode} has no run named {', '.join(unknown)}")
     if mode == "page":
         save(load())
         return 0
-    names = list(SHORT) if mode == "short" else arguments.names or list(RUNS)
+    names = arguments.names or list(choices)
     try:
         for name in names:
-            combination("+".join(COMBINATIONS.get(name, [name])))
+            combination(parts_of(name))
     except UsageError as error:
         parser.error(str(error))
-    selections = [SHORT[name] if mode == "short" else arguments.only for name in names]
+    selections = [SHORT.get(name) if mode == "short" else arguments.only for name in names]
     alarmed = 0
     with ThreadPoolExecutor(arguments.jobs) as pool:
         for row in pool.map(partial(run_on, out=arguments.out), names, selections):
             counts = (f"{len(ids)} {verdict}" for verdict, ids in row.get("verdicts", {}).items())
-            problems = row["problems"] or ["nothing passed"] * (not passes(row))
-            print(f"{'ALARM' if problems else 'green'} {row['variant']}: {', '.join(counts)}")
+            is_mutant = row["variant"] in MUTANTS
+            problems = row["problems"] or ["nothing passed"] * (not is_mutant and not passes(row))
+            good, bad = ("caught", "MISSED") if is_mutant else ("green", "ALARM")
+            print(f"{bad if problems else good} {row['variant']}: {', '.join(counts)}")
             print("".join(f"  {each}\n" for each in problems), end="", flush=True)
             alarmed += bool(problems)
-            if mode == "all":
+            if mode in ("all", "mutants"):
                 save(load() | {row["variant"]: row})
-    print(f"{len(names) - alarmed} of {len(names)} runs raised no false alarm")
+    print(f"{len(names) - alarmed} of {len(names)} runs ended as they should")
     return 1 if alarmed else 0
 
 
