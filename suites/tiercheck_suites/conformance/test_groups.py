@@ -17,12 +17,13 @@ pytestmark = needs(Capability.TIERING)
 @requirement("FETCH-12")
 def test_a_group_replays_the_history_and_carries_on_live(cluster: Cluster) -> None:
     topic = cluster.create_topic(TIERED, partitions=2)
-    fillers = [log.fill(2)[-1].filler for log in topic.logs]
+    segments = [log.fill(2)[-1] for log in topic.logs]
     # A live write would roll the filler, and evict it under the group. That race is FETCH-03's.
     for log in topic.logs:
         log.write(*log.entries())
-    for log, filler in zip(topic.logs, fillers, strict=True):
-        log.wait_until_only_remote(filler.offset)
+    has_rolled = cluster.has(Capability.SEGMENTS)  # elsewhere a filler may leave room for more
+    for log, last in zip(topic.logs, segments, strict=True):
+        log.wait_until_only_remote(last.filler.offset if has_rolled else last.last_offset)
     group = cluster.group(topic)
 
     def replay(reader: str) -> None:
