@@ -140,13 +140,16 @@ def _write_superseded_record(log: Log) -> Record:
 def _expect_same_table(log: Log, unique_records: int, read: str) -> None:
     recorded_offsets = {record.offset for record in log.ledger.records}
     records, unique_found = [], 0
-    for batch in log.batches():
-        header, own = batch.header, []
-        # Only these are decoded. A broker may have joined our batches to those of the bulk.
-        if any(header.base_offset <= offset <= header.last_offset for offset in recorded_offsets):
-            own = [record for record in batch.records() if record.offset in recorded_offsets]
+    for start, batch in ((at, batch) for at, reply in log.replies() for batch in reply.batches):
+        first, last = batch.header.base_offset, batch.header.last_offset
+        if first >= start and not any(first <= offset <= last for offset in recorded_offsets):
+            unique_found += batch.header.record_count  # without the cost of decoding it
+            continue
+        # A broker may join our batches to those of the bulk, and begin before the fetch offset.
+        delivered = [record for record in batch.records() if record.offset >= start]
+        own = [record for record in delivered if record.offset in recorded_offsets]
         records += own
-        unique_found += header.record_count - len(own)
+        unique_found += len(delivered) - len(own)
     kind = "lost-latest-value" if unique_found < unique_records else "duplicate"
     expect_equal(kind, f"the records with unique keys in {read}", unique_found, unique_records)
     expect_subsequence(read, records, log.ledger.records)

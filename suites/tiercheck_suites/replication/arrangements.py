@@ -53,7 +53,11 @@ def write_aborted(cluster: Cluster, log: Log) -> None:
 
 
 def expect_hidden(log: Log, aborted: list[Record], **fields: str | bool) -> None:
-    shown = [r.offset for r in log.read(0, isolation=Isolation.READ_COMMITTED) if r in aborted]
+    shown = [
+        r.offset
+        for r in log.read(log.ledger.first_offset, isolation=Isolation.READ_COMMITTED)
+        if r in aborted
+    ]
     expect(not shown, "aborted-read", "no aborted record", f"offset {ranges(shown)}", **fields)
 
 

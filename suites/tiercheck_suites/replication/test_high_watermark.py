@@ -103,7 +103,7 @@ def test_a_record_above_the_high_watermark_supersedes_nothing(cluster: Cluster) 
     log.topic.alter(RESUME_CLEANING)
     log.wait_until_removed(stale, "the cleaner has passed over what is committed")
     let_cleaner_run(cluster, on=[1])
-    read = log.read(0)
+    read = log.read(log.ledger.first_offset)
     _confirm_held(cluster, log, high_watermark)
     expect_present("a read below the high watermark", read, committed, "lost-latest-value")
 

@@ -208,7 +208,11 @@ def test_an_added_replica_knows_a_transaction_that_began_in_the_store(cluster: C
     cluster.wait.witness("the new replica got the marker but not the records", has_only_the_marker)
     if log.is_local(aborted[-1].offset):  # an eviction puts a stale local start right
         log.evict(log.write_segment().last_offset)
-    shown = [r.offset for r in log.read(0, isolation=Isolation.READ_COMMITTED) if r in aborted]
+    shown = [
+        r.offset
+        for r in log.read(log.ledger.first_offset, isolation=Isolation.READ_COMMITTED)
+        if r in aborted
+    ]
     cluster.nodes.confirm_leader(log.name, 3)
     observed = f"offsets {ranges(shown)}"
     expect(not shown, "aborted-read", "no aborted record", observed, leader_built_from_store=True)
@@ -253,7 +257,7 @@ def test_an_added_replica_reaches_a_log_end_that_was_cleaned_away(cluster: Clust
     log.topic.alter(COMPACTED)
     cluster.wait.until(
         "the cleaner has passed over the last batch",
-        lambda: next(log.scan(0)).offset,
+        lambda: next(log.scan(log.ledger.first_offset)).offset,
         at_least(older[0].offset + 1),
     )
     nodes.begin_reassignment(log.name, [1, 3])

@@ -71,7 +71,7 @@ def test_overlapping_remote_segments_give_each_record_once(cluster: Cluster) -> 
     log, _ = _nested_segments(cluster)
     expect_stored_through(log, log.ledger.records[-1].offset - 1)
     expect_ledger_from(cluster, log, 2)
-    by_batch = list(log.scan(0, partition_max_bytes=1))
+    by_batch = list(log.scan(log.ledger.first_offset, partition_max_bytes=1))
     expect_records("a scan of one batch at a time", by_batch, log.ledger.records)
 
 

@@ -69,7 +69,7 @@ def test_a_returning_replica_brings_no_deleted_key_back(cluster: Cluster) -> Non
     log.write(put("deleted", "value"), put("kept", "value"))
     with _missed_by_the_next_leader(cluster, log):
         log.write(tombstone("deleted"))
-    table = fold(log.read(0))
+    table = fold(log.read(log.ledger.first_offset))
     expected = "a deleted key to stay deleted"
     expect(
         b"deleted" not in table,
@@ -127,8 +127,10 @@ def test_a_returning_replica_shows_what_was_committed(cluster: Cluster) -> None:
         log.write(put("key", "newer"))  # so that the marker may go
         log.write(put("aborted", "value"), by=transaction)
         transaction.abort()
-    read = log.read(0, isolation=Isolation.READ_COMMITTED)
-    hidden = [r.offset for r in log.read(0) if r in committed and r not in read]
+    read = log.read(log.ledger.first_offset, isolation=Isolation.READ_COMMITTED)
+    hidden = [
+        r.offset for r in log.read(log.ledger.first_offset) if r in committed and r not in read
+    ]
     expected, observed = "each committed record that it holds", f"offset {ranges(hidden)} hidden"
     expect(not hidden, "committed-read-as-aborted", expected, observed, missed="the marker")
     _expect_same_table(cluster, log)

@@ -98,7 +98,7 @@ def test_an_abandoned_history_is_never_served(cluster: Cluster) -> None:
         # With other bounds than the abandoned segments, and ending before those do.
         log.wait_until_only_remote(log.write_segment(log.entries(4), log.entries(7)).last_offset)
         expect_ledger_from(cluster, log, 2)
-        by_batch = list(log.scan(0, partition_max_bytes=1))
+        by_batch = list(log.scan(log.ledger.first_offset, partition_max_bytes=1))
         expect_records("a scan of one batch at a time", by_batch, log.ledger.records)
 
     nodes.bring_back(1)
