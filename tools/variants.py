@@ -59,6 +59,10 @@ COMBINATIONS = {
         "shared-objects",
     ),
     "reluctant": ("clamps-segment-size", "spares-the-newest-segment", "refuses-segment-ms"),
+    "diskless": (
+        *("rebuilds-batches", "high-first-offset", "late-markers", "hands-partitions-over"),
+        "compacts-half-the-keys-first",
+    ),
 }
 SHORT = {
     "odd-replies": "LOG,FETCH-08",

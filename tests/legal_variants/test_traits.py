@@ -382,6 +382,59 @@ async def redpanda(client):
     return error, await client.describe("remote.storage.enable"), client.log.config.is_tiered
 
 
+@shows([(1, 2, -1)])
+async def rebuilds_batches(client):
+    await client.create()
+    producer = ProducerStamp(*await client.init_producer(), 0)
+    await client.produce(batch((b"a", b"1"), (b"b", b"2"), producer=producer))
+    await write(client, b"c")
+    headers = [each.header for each in await served(client, 1)]
+    return [(each.base_offset, each.record_count, each.producer_id) for each in headers]
+
+
+@shows((5_000_000_000, [5_000_000_000]))
+async def high_first_offset(client):
+    await client.create()
+    return await client.offset(-2), await write(client, b"a")
+
+
+@shows((0, 2))
+async def late_markers(client):
+    await client.create()
+    producer = await client.init_producer("x")
+    await client.begin("x", producer)
+    stamp = ProducerStamp(*producer, 0)
+    await client.produce(batch((b"a", b"1"), producer=stamp, transactional=True), "x")
+    await client.end("x", producer, commit=True)
+    at_the_reply = await client.offset(-1, isolation=1)
+    client.log.clock.time_ms += 500
+    client.cluster.transactions.end_overdue()
+    return at_the_reply, await client.offset(-1, isolation=1)
+
+
+@shows(([*[0] * 6, ErrorCode.NOT_LEADER_OR_FOLLOWER, 0],) * 2)
+async def hands_partitions_over(client):
+    await client.create()
+    writes = [(await client.produce(batch((b"a", b"1"))))[0] for _ in range(8)]
+    return writes, [(await client.fetch(0)).error_code for _ in range(8)]
+
+
+@shows(([b"0", b"0", b"4", b"end"], [b"0", b"4", b"end"]))
+async def compacts_half_the_keys_first(client):
+    async def keys():
+        return [key for _, key, _ in await client.read_committed()]
+
+    await client.create(COMPACTED)
+    await write(client, b"0", b"4", b"0", b"4")
+    client.log.roll()
+    await write(client, b"end")
+    await until(lambda: client.log.rewrites and not client.log.is_being_cleaned)
+    after_one_pass = await keys()
+    client.log.clock.time_ms += 1000
+    await until(lambda: client.log.first_dirty_offset == 4)
+    return after_one_pass, await keys()
+
+
 async def observe(name, folder, *, has_variant):
     """The variant's `_serve`, if it has patched that, gives the wrapper of the storage."""
     calls = []
