@@ -77,7 +77,8 @@ class SiteServers:
         self._servers.append(server)
         if server.proxy is None:
             return server, None
-        self._proxies.append(server.proxy)
+        if isinstance(server.proxy, S3Proxy):
+            self._proxies.append(server.proxy)
         if has_faults:
             self.controls.add(Control.S3_FAULTS)
             if self.toxiproxy is not None:
