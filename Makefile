@@ -11,7 +11,7 @@ export PATH := $(ALLURE)/node_modules/.bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: check test lint unit quick three-nodes certify confirm-mutants variants containers mutants bench soak
-.PHONY: matrix repeats install test-tools record
+.PHONY: stress matrix repeats install test-tools record
 
 check: .venv/installed
 	$(BIN)/tiercheck run
@@ -20,7 +20,7 @@ install: .venv/installed
 
 # With CI set, a test that lacks its browser fails, where it would otherwise be skipped.
 test: export CI := 1
-test: lint unit quick three-nodes certify confirm-mutants variants containers
+test: lint unit quick three-nodes stress certify confirm-mutants variants containers
 
 test-tools:
 	bash tools/install_test_tools.sh "$(ALLURE)"
@@ -45,6 +45,9 @@ quick: .venv/installed
 
 three-nodes: .venv/installed
 	$(BIN)/tiercheck run --target reference $(THREE_NODES) --seed $(SEED) --out $(RUNS)/three-nodes
+
+stress: .venv/installed
+	$(BIN)/tiercheck run --target reference --profile stress --duration 1m --seed $(SEED) --out $(RUNS)/stress
 
 confirm-mutants: .venv/installed
 	$(BIN)/python tools/mutants.py confirm
@@ -83,6 +86,8 @@ soak: .venv/installed
 	$(BIN)/python tools/variants.py all
 	$(BIN)/tiercheck run --target kafka $(THREE_NODES) --out $(RUNS)/three-nodes-kafka
 	$(BIN)/tiercheck run --target nisshi --allow-not-run --out $(RUNS)/nisshi
+	$(BIN)/tiercheck run --target reference --profile stress --duration 30m --out $(RUNS)/stress-reference
+	$(BIN)/tiercheck run --target kafka --profile stress --duration 60m --out $(RUNS)/stress-kafka
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """Measures the targets beside each other, in one run. Use an idle machine, with Kafka cached.
 
-bench.py [ready] [throughput] [scale] [start] [quick] [scenarios] [checking]
+bench.py [ready] [throughput] [scale] [start] [quick] [scenarios] [checking] [stress]
 """
 
 import os
@@ -21,6 +21,7 @@ from rich.console import Console
 from beside_kafka import ready, throughput
 from properties import headline_openings
 from scale import scale
+from stress_bench import stress
 from tiercheck.checks.context import Context
 from tiercheck.history import events
 from tiercheck.history.check import check
@@ -171,6 +172,7 @@ def checking():
 if __name__ == "__main__":
     PARTS = {"ready": ready, "throughput": throughput, "scale": scale}
     PARTS |= {"start": start, "quick": quick, "scenarios": scenario_rates, "checking": checking}
+    PARTS |= {"stress": stress}
     print(f"{os.cpu_count()} cores")
     for part in sys.argv[1:] or PARTS:
         PARTS[part]()

@@ -42,6 +42,7 @@ from tiercheck_reference.targets.sim.target import open_testbed
 ROOT = Path(__file__).parents[1]
 RUN_SECONDS = 400
 SCENARIOS_PER_TURN = 8
+STRESS = {"profile": "stress", "duration": "5s"}
 PROPERTY_MODULES = [path.name for path in ROOT.glob("suites/*/properties/test_*.py")]
 
 
@@ -83,7 +84,8 @@ def try_alone(name, check):
     """The full profile has every check, whichever of them the quick one has today."""
     if (file := check_functions().get(function_of(check))) is None:
         return {"caught": False, "note": f"{check}: no check has this name"}
-    report = run_checks(name, [f"{file}::{check}"], profile="full")
+    profile = STRESS if file.parent.name == "stress" else {"profile": "full"}
+    report = run_checks(name, [f"{file}::{check}"], **profile)
     ran = [each for result in report.results for each in result.checks]
     ran = [each for each in ran if check in (each.check, function_of(each.check))]
     if mutant_caught(report) and any(each.verdict is Verdict.FAIL for each in ran):

@@ -66,6 +66,7 @@ from tiercheck.outcomes import (
     attributed_to,
     broken,
 )
+from tiercheck.runner.judging.stress import Stress
 from tiercheck.runner.planning.marks import (
     disruptive,
     exclusive,
@@ -82,6 +83,7 @@ from tiercheck.scenarios import steps
 from tiercheck.scenarios.explorer import Explorer
 from tiercheck.scenarios.strategies import COMPACTED_TOPIC, SWITCH_TO_TIERED, TIERED_TOPIC, Opening
 from tiercheck.stores.layouts import SegmentPart
+from tiercheck.stress.judging.exercised import StressWitness, TopicKind
 from tiercheck.waiting.waits import Expired, Waits, at_least, at_most, exactly, nothing
 from tiercheck.wire import remote_log_metadata
 from tiercheck.wire.batches import Batch, ProducerStamp, build_batch
@@ -141,7 +143,10 @@ __all__ = [
     "Settings",
     "SideClient",
     "SideRequest",
+    "Stress",
+    "StressWitness",
     "Topic",
+    "TopicKind",
     "Toxic",
     "Unsupported",
     "Waits",

@@ -35,11 +35,20 @@ def checks(pytestconfig):
                 inspect.isfunction(value) or inspect.isclass(value)
             ):
                 assert Path(module.__file__).name.startswith("test_"), f"{name} is not collected"
-                marks = getattr(value, "pytestmark", [])
-                found.append(
-                    (name, [m.args[0] for m in marks if m.name == "tiercheck_requirement"])
-                )
+                found += _with_requirements(name, getattr(value, "pytestmark", []))
     return found
+
+
+def _with_requirements(name, marks):
+    """If the function names no requirement, each of its cases must."""
+
+    def named(marks):
+        return [mark.args[0] for mark in marks if mark.name == "tiercheck_requirement"]
+
+    cases = [case for mark in marks if mark.name == "parametrize" for case in mark.args[1]]
+    if named(marks) or not cases:
+        return [(name, named(marks))]
+    return [(f"{name}[{case.id}]", named(case.marks)) for case in cases]
 
 
 def test_every_check_names_one_requirement(checks):

@@ -8,7 +8,9 @@ from rich.console import Console
 
 from tiercheck.certify.certificate import summary
 from tiercheck.certify.options import DEFAULT_CALL_TIMEOUT_S, CertifyOptions
+from tiercheck.errors import UsageError
 from tiercheck.infra.provision.kafka import DEFAULT_KAFKA_RELEASE
+from tiercheck.report.model import STRESS
 from tiercheck.report.verdicts import exit_code
 from tiercheck.report.views.outline import tally
 from tiercheck.report.views.terminal import LiveProgress, print_line, print_results
@@ -66,6 +68,8 @@ def main(args: argparse.Namespace) -> int:
 
 def _options(args: argparse.Namespace) -> CertifyOptions:
     shared = RunOptions.from_arguments(args)
+    if shared.profile == STRESS:
+        raise UsageError("a certification has the profiles quick and full; stress is for `run`")
     return CertifyOptions(
         classpath=tuple(args.classpath or ()),
         class_name=args.class_name,

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from rich.console import Console
 
+from tiercheck.report.model import STRESS
 from tiercheck.report.text import printable
 from tiercheck.report.verdicts import exit_code
 from tiercheck.report.views.terminal import LiveProgress, print_report
@@ -42,6 +43,7 @@ def main(args: argparse.Namespace) -> int:
                     run.start()
                     # Even one check gets a worker, which may crash or be killed without us.
                     workers = min(args.workers, len(run.only or ()) or args.workers)
+                    workers = 1 if run.options.profile == STRESS else workers  # they share a load
                     problems = run_suites(run, workers=workers)
             finally:
                 run.stop()

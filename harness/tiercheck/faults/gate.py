@@ -63,6 +63,10 @@ class Gate:
         """Returns every decision about this topic, oldest first."""
         return list(self._journal_by_topic.get(topic_id, ()))
 
+    def call_count(self) -> int:
+        """Returns how many decisions the journal holds, about all topics."""
+        return sum(map(len, self._journal_by_topic.values()))
+
     def note_stream(self, event: StreamEvent) -> None:
         """Records that a stream from the store was opened, closed or failed."""
         self._stream_events_by_topic[event.topic_id].append(event)

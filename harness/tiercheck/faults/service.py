@@ -19,6 +19,7 @@ class GateService:
         self._changed = threading.Condition()
         self.proxy_lag = ProxyLag()
         server.expose("gate", self.ask, self.ask_s3, self.add, self.heal, self.hits, self.journal)
+        server.expose("gate", self.call_count)
         server.expose("gate", self.note_stream, self.stream_events, self.proxy_lag_s)
         _IN_THIS_PROCESS[server.port] = self
 
@@ -62,6 +63,10 @@ class GateService:
     def journal(self, topic_id: str) -> list[JournalEntry]:
         with self._changed:
             return self._gate.journal(topic_id)
+
+    def call_count(self) -> int:
+        with self._changed:
+            return self._gate.call_count()
 
     def note_stream(self, event: StreamEvent) -> None:
         with self._changed:

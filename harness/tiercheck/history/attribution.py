@@ -36,9 +36,7 @@ LOG_CONDITIONS: dict[str, Callable[[LogModel], object]] = {
     "deletes-faulted": lambda log: log.chaos.was_faulted(Operation.DELETE),
     "new-leader": lambda log: log.chaos.leader_changes,
     "returned-leader": lambda log: log.chaos.leader in log.chaos.were_away,
-    "rebuilt-leader": lambda log: (
-        log.allowed.tiers and log.chaos.leader in log.chaos.may_be_rebuilt
-    ),
+    "rebuilt-leader": lambda log: log.allowed.tiers and log.chaos.leader_may_be_rebuilt,
 }
 
 

@@ -24,6 +24,16 @@ class Chaos:
         self.were_away: set[int] = set()
         self.may_be_rebuilt: set[int] = set()  # from the store: added, wiped or left behind
         self._replicas = set(range(1, created.nodes + 1))
+        self._is_concurrent = created.is_concurrent
+        self._had_rebuilt_leader = False
+        self._healed_ms: dict[tuple[Operation, Action], int] = {}
+        self._healed_meanwhile: set[tuple[Operation, Action]] = set()  # during the event at hand
+
+    def prepare(self, event: events.Event) -> None:
+        """Takes an event before it is judged. It may have met a fault that has ended since."""
+        if self._is_concurrent:
+            healed = self._healed_ms.items()
+            self._healed_meanwhile = {fault for fault, at_ms in healed if at_ms >= event.start_ms}
 
     def apply(self, event: events.Event) -> None:
         """Takes the next event."""
@@ -34,6 +44,7 @@ class Chaos:
             case events.FaultFired():
                 self.fired.add(event.operation)
             case events.Healed():
+                self._healed_ms |= dict.fromkeys(self.faults, event.end_ms)
                 self.faults, self.fired = frozenset(), set()
             case events.Stopped():
                 self.stops.append(event.how)
@@ -55,6 +66,13 @@ class Chaos:
                     self.leader_changes += 1
                     self.may_be_loading = True
                     self.stops.append(Stop.RESTART)
+                    self._had_rebuilt_leader |= self.leader in self.may_be_rebuilt
+
+    @property
+    def leader_may_be_rebuilt(self) -> bool:
+        """Under load an earlier leader counts too, as what it uploaded or served is still read."""
+        is_earlier = self._is_concurrent and self._had_rebuilt_leader
+        return is_earlier or self.leader in self.may_be_rebuilt
 
     def changes_leader(self, event: events.Event) -> bool:
         """Whether an event that is not yet applied gives the log another leader."""
@@ -62,7 +80,8 @@ class Chaos:
 
     def is_faulty(self, *operations: Operation) -> bool:
         """Whether a fault that is more than a delay is in force on one of these operations."""
-        return any(op in operations and action is not Action.DELAY for op, action in self.faults)
+        faults = self.faults | self._healed_meanwhile
+        return any(op in operations and action is not Action.DELAY for op, action in faults)
 
     def was_faulted(self, *operations: Operation) -> bool:
         """Whether any fault has ever been in force on one of these operations."""
@@ -71,7 +90,8 @@ class Chaos:
     def reads_fall_short(self) -> bool:
         """Whether the store's streams of segments end early."""
         short = (Action.CUT_SHORT, Action.EMPTY)
-        return any((Operation.READ_SEGMENT, action) in self.faults for action in short)
+        faults = self.faults | self._healed_meanwhile
+        return any((Operation.READ_SEGMENT, action) in faults for action in short)
 
     @property
     def was_killed(self) -> bool:

@@ -1,7 +1,7 @@
 """Judges a whole history in one pass, with a model and a set of checkers for each partition."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from tiercheck.history.checkers import (
     bounds,
     compaction,
     deletion,
+    groups,
     lookups,
     losses,
     progress,
@@ -72,6 +73,7 @@ class _Partition:
             lookups.Lookups().see,
             progress.see,
             refusals.see,
+            groups.see,
             self.deletion.see,
         )
         self._of_kafka: tuple[Callable[[Event, LogModel], Anomalies], ...] = (
@@ -97,18 +99,25 @@ class _Partition:
         return iter([circumstances.explain(found, event, self.log)])
 
 
-def check(history: History, signature: Signature = lambda *_: {}) -> Judgement:
-    """Finds every anomaly in a history, and attributes each first cause to a requirement."""
-    violations: list[Violation | None] = []
-    witnesses: Counter[Witness] = Counter()
-    partitions: dict[tuple[str, int], _Partition] = {}
-    unbegun = _changes_that_may_overlap(history)
-    for event in history.events:
-        key = (event.topic, event.partition)
+class HistoryJudge:
+    """Judges a history event by event, so that a long one need not be in memory at once."""
+
+    def __init__(self, changes: Iterable[events.Change], signature: Signature) -> None:
+        """`changes` are those of the history's events that may overlap with others."""
+        self.violations: list[Violation | None] = []  # one that was retracted becomes None
+        self.witnesses: Counter[Witness] = Counter()
+        self._signature = signature
+        self._partitions: dict[tuple[str, int], _Partition] = {}
+        self._unbegun = deque(sorted(changes, key=lambda change: change.start_ms))
+
+    def see(self, event: Event) -> None:
+        """Takes the next event, in the order in which they ended."""
+        partitions, key = self._partitions, (event.topic, event.partition)
         if isinstance(event, events.Created):
-            partitions[key] = _Partition(event, partitions.get(key), violations, witnesses)
-        while unbegun and unbegun[0].start_ms <= event.end_ms:
-            if (request := unbegun.popleft()) is not event:
+            namesake = partitions.get(key)
+            partitions[key] = _Partition(event, namesake, self.violations, self.witnesses)
+        while self._unbegun and self._unbegun[0].start_ms <= event.end_ms:
+            if (request := self._unbegun.popleft()) is not event:
                 for each in _touched_by(request, partitions):
                     each.log.begin(request)
         for each in _touched_by(event, partitions):
@@ -116,11 +125,22 @@ def check(history: History, signature: Signature = lambda *_: {}) -> Judgement:
             found = each.anomalies_in(event)
             # What bears on several partitions is reported once, for the one that it names.
             if each is partitions.get(key):
-                violation_of = partial(_violation, event, each.log, signature)
+                violation_of = partial(_violation, event, each.log, self._signature)
                 each.first_causes.sift(event, found, violation_of)
             each.witnesses.see(event, each.log)
             each.log.apply(event)
-    return Judgement([each for each in violations if each is not None], witnesses)
+
+    def log_of(self, topic: str, partition: int) -> LogModel:
+        """What the events so far say about this partition."""
+        return self._partitions[topic, partition].log
+
+
+def check(history: History, signature: Signature = lambda *_: {}) -> Judgement:
+    """Finds every anomaly in a history, and attributes each first cause to a requirement."""
+    judge = HistoryJudge(_changes_that_may_overlap(history), signature)
+    for event in history.events:
+        judge.see(event)
+    return Judgement([each for each in judge.violations if each is not None], judge.witnesses)
 
 
 def _violation(event: Event, log: LogModel, signature: Signature, found: Anomaly) -> Violation:
@@ -140,8 +160,7 @@ def _touched_by(
         yield partitions[event.topic, event.partition]
 
 
-def _changes_that_may_overlap(history: History) -> deque[events.Change]:
-    """They are ordered by their start. One client's requests never overlap."""
-    changes = [each for each in history.events if isinstance(each, events.Change)]
+def _changes_that_may_overlap(history: History) -> list[events.Change]:
+    """One client's requests never overlap."""
     is_concurrent = len({event.client for event in history.events}) > 1
-    return deque(sorted(changes, key=lambda change: change.start_ms) if is_concurrent else ())
+    return [each for each in history.events if is_concurrent and isinstance(each, events.Change)]

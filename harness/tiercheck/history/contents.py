@@ -4,9 +4,12 @@ A broker applies new settings at some time after it acknowledges them, and work 
 on under the old ones. So whatever any of the topic's settings has ever allowed stays allowed.
 """
 
+from bisect import bisect_left
 from enum import StrEnum
 from math import inf
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tiercheck.history import events
 from tiercheck.history.events import Change, Created, Event, RequestOutcome
@@ -41,7 +44,9 @@ class Contents:
         self.settings = dict(created.settings)
         self.policy = self.allowed = Policy.of(self.settings)
         self.was_always_compacted = self.policy.compacts
-        self.ledger = WriteHistory(is_dense=created.follows_kafka)
+        self.ledger = WriteHistory(
+            is_dense=created.follows_kafka, is_concurrent=created.is_concurrent
+        )
         self.now_ms = created.end_ms
         self.log_start = 0  # the latest that the broker has admitted
         self.highest_log_start = 0
@@ -69,10 +74,15 @@ class Contents:
             self.ledger.place_sighted(event.records)
         self.floor = self._certain_now()
         # An answer need not show what another client learned while it was under way.
-        for earlier, floor in reversed(self.past):
-            if earlier.client == event.client or earlier.end_ms < event.start_ms:
-                break
-            self.floor = floor
+        if self.ledger.is_concurrent:
+            self._lower_floor_to(event.start_ms)
+        else:
+            for earlier, floor in reversed(self.past):
+                if earlier.client == event.client or earlier.end_ms < event.start_ms:
+                    break
+                self.floor = floor
+        if isinstance(event, events.Fetched):  # a long history could not keep all that it read
+            event = replace(event, records=[], batches=[])
         self.past.append((event, before))
 
     def apply(self, event: Event) -> None:
@@ -158,6 +168,13 @@ class Contents:
         # Markers are counted when their transaction begins, but may lie anywhere after that.
         markers = 2 * MARKER_BYTES * len(self.ledger.transactions)
         return self.ledger.total_bytes - entry.bytes_through + markers
+
+    def _lower_floor_to(self, start_ms: int) -> None:
+        first = bisect_left(self.past, start_ms, key=lambda each: each[0].end_ms)
+        if first < len(self.past):
+            # A log start that has gone back since was reported then, or was another leader's.
+            then = self.past[first][1]
+            self.floor = then._replace(log_start=min(then.log_start, self.log_start))
 
     def _certain_now(self) -> Floor:
         end = self.ledger.least_end

@@ -69,6 +69,9 @@ class Created(_Event, frozen=True):
     # The broker claims Kafka's design and shows it: dense offsets, batches that stay as they were
     # written, and segments that roll, are uploaded, cleaned and expired as Kafka's are.
     follows_kafka: bool = True
+    # Its clients are libraries, which batch as they see fit and have several requests under way.
+    # Only the times then tell which of two events came first.
+    is_concurrent: bool = False
 
 
 class Altered(_Event, frozen=True):
@@ -149,11 +152,36 @@ class Fetched(_Event, frozen=True):
     last_stable_offset: int | None = None
     log_end: int | None = None
     damage: str | None = None  # why the reply could not be decoded
+    # A client library delivered the records. It shows no batches, and may have fetched them at any
+    # time since the event's start.
+    is_buffered: bool = False
+    is_disturbed: bool = False  # the broker stopped meanwhile, or the leader may have changed
 
     @property
     def next_offset(self) -> int:
         """Where a consumer would fetch next."""
+        if self.is_buffered and self.records:
+            return self.records[-1].offset + 1
         return max((span.last_offset + 1 for span in self.batches), default=self.offset)
+
+    def may_begin_after(self, offset: int) -> bool:
+        """Whether a reply may have skipped ahead past this offset."""
+        return self.is_buffered or offset < self.batches[0].first_offset
+
+
+class Committed(_Event, frozen=True):
+    """A member of a group committed an offset."""
+
+    group: str
+    offset: int
+    outcome: RequestOutcome = RequestOutcome.OK
+
+
+class Resumed(_Event, frozen=True):
+    """A member of a group was given the partition, and was told the group's offset."""
+
+    group: str
+    offset: int  # -1 for none
 
 
 class LookedUp(_Event, frozen=True):
@@ -272,12 +300,13 @@ class Leftovers(_Event, frozen=True):
 # What an event bears on: its own partition, all partitions of its topic, or all of the cluster.
 RecordEvent = Wrote | Resent | Ended | Trimmed | Fetched | LookedUp
 StateEvent = Created | Bounds | ProvedRemote | Placed | Awaited | Leftovers | StayedDown
-PartitionEvent = RecordEvent | StateEvent | LeftUnanswered
+GroupEvent = Committed | Resumed
+PartitionEvent = RecordEvent | StateEvent | GroupEvent | LeftUnanswered
 TopicEvent = Altered | Untiered | Deleted | Faulted | FaultFired | Healed
 ClusterEvent = Stopped | NodeLeft | NodeReturned
 Event = PartitionEvent | TopicEvent | ClusterEvent
 # Another client may see the effect of these before their own client has its answer.
-Change = Wrote | Trimmed | Altered
+Change = Wrote | Trimmed | Altered | Committed
 
 
 class History(msgspec.Struct, frozen=True):

@@ -1,7 +1,7 @@
 """The records that a log is known to have held, and the transactions that they belong to."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
@@ -57,9 +57,10 @@ _OFFSET = attrgetter("offset")
 class WriteHistory:
     """Every write to one log, by offset, key and time."""
 
-    def __init__(self, *, is_dense: bool = False) -> None:
+    def __init__(self, *, is_dense: bool = False, is_concurrent: bool = False) -> None:
         """A log `is_dense` if only records and one marker for each transaction take offsets."""
         self.is_dense = is_dense
+        self.is_concurrent = is_concurrent
         self.written: list[Written] = []
         self.by_offset: dict[int, Written] = {}
         self.spans: dict[int, Span] = {}  # of acknowledged batches, by first offset
@@ -70,6 +71,8 @@ class WriteHistory:
         self.largest_batch_bytes = 0
         self._by_key: defaultdict[bytes | None, list[Written]] = defaultdict(list)
         self._unplaced: dict[Content, Written] = {}
+        self._unplaced_keys: Counter[bytes | None] = Counter()
+        self._acknowledged_bytes = 0
         self._unsettled: dict[int, Transaction] = {}
         self._greatest_timestamps: list[float] = []  # up to each of `written`
         self._by_content: dict[Content, Written] = {}
@@ -78,6 +81,7 @@ class WriteHistory:
     def begin(self, write: Wrote) -> None:
         """Takes a write whose answer is still to come. Another client may read it first."""
         self._unplaced.update((entry.record[1:], entry) for entry in self._count(write))
+        self._unplaced_keys.update(record.key for record in write.records)
         self._in_flight.add(id(write))
 
     def add(self, write: Wrote) -> None:
@@ -100,6 +104,7 @@ class WriteHistory:
         else:
             for entry in self._count(write):
                 self._place(entry)
+        self._acknowledged_bytes += write.size_bytes
 
     def end(self, ended: Ended) -> None:
         """Takes the end of a transaction."""
@@ -119,6 +124,7 @@ class WriteHistory:
             # One that is still in flight can be only where its answer will put it.
             if entry.write.outcome is not RequestOutcome.OK or entry.offset == record.offset:
                 del self._unplaced[record[1:]]
+                self._unplaced_keys[record.key] -= 1
                 entry.offset, entry.record = record.offset, record
                 self._place(entry)
 
@@ -175,7 +181,7 @@ class WriteHistory:
 
     def may_have_unseen_successor(self, entry: Written) -> bool:
         """Whether such a write has the same key."""
-        return any(other.record.key == entry.record.key for other in self._unplaced.values())
+        return self._unplaced_keys[entry.record.key] > 0
 
     def with_content_of(self, record: Record) -> Written | None:
         """The written record that equals this one in all but its offset."""
@@ -197,7 +203,7 @@ class WriteHistory:
     @property
     def first_unsettled_offset(self) -> float:
         """Where the first transaction that may still be open begins, or infinity."""
-        if self.is_dense:
+        if self.is_dense and not self.is_concurrent:
             return self._first_offset(list(self._unsettled.values()))
         return min((each.may_begin_at for each in self._unsettled.values()), default=inf)
 
@@ -216,7 +222,9 @@ class WriteHistory:
         self.total_bytes += write.size_bytes
         self.dense_end += len(write.records)
         self.largest_batch_bytes = max(self.largest_batch_bytes, write.size_bytes)
-        return [Written(r.offset, r, write, transaction, self.total_bytes) for r in write.records]
+        # Of concurrent writes, only those that were acknowledged by now are sure to lie before it.
+        through = self._acknowledged_bytes if self.is_concurrent else self.total_bytes
+        return [Written(r.offset, r, write, transaction, through) for r in write.records]
 
     def _transaction(self, number: int | None) -> Transaction | None:
         if number is None:

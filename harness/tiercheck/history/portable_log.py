@@ -3,7 +3,8 @@
 from tiercheck.faults.rules import Operation
 from tiercheck.history.chaos import Chaos
 from tiercheck.history.contents import Contents
-from tiercheck.history.events import Created, Event, Fetched, ProvedRemote
+from tiercheck.history.events import Change, Committed, Created, Event, Fetched, ProvedRemote
+from tiercheck.history.groups import GroupOffsets
 
 
 class PortableLog(Contents):
@@ -15,6 +16,18 @@ class PortableLog(Contents):
         self.chaos: Chaos = Chaos(created, namesake.chaos.faults if namesake else frozenset())
         self.proved_remote: list[int] = []  # the offsets that this leader's proofs named, ascending
         self.read_cold: set[int] = set()  # of a compacted log: records that came from the store
+        self.groups = GroupOffsets()
+
+    def begin(self, request: Change) -> None:
+        """Takes a request whose answer is still to come."""
+        super().begin(request)
+        if isinstance(request, Committed):
+            self.groups.begin(request)
+
+    def prepare(self, event: Event) -> None:
+        """Takes what must be known before `event` is judged."""
+        super().prepare(event)
+        self.chaos.prepare(event)
 
     def apply(self, event: Event) -> None:
         """Takes `event`, once it has been judged."""
@@ -27,6 +40,7 @@ class PortableLog(Contents):
                 self.proved_remote.append(event.offset)
             case Fetched() if self.allowed.tiers and self.allowed.compacts:
                 self.read_cold.update(r.offset for r in event.records if self.is_remote(r.offset))
+        self.groups.apply(event)
         self._apply_to_design(event)
         self.chaos.apply(event)
 

@@ -69,6 +69,8 @@ class Tiers:
     def may_be_sealed_below(self) -> int:
         """Every record from here on is in the active segment."""
         allowed = self._contents.allowed
+        if (ledger := self._contents.ledger).is_concurrent and ledger.total_bytes:
+            return ledger.greatest_end  # any write that is under way may have rolled a segment
         limits = (allowed.total, allowed.local)
         may_roll = any(each.age_ms < inf or each.size_bytes == 0 for each in limits)
         if may_roll or allowed.has_max_compaction_lag:

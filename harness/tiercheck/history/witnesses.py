@@ -107,7 +107,7 @@ def idle_faults(history: History) -> Iterator[Faulted]:
 
 def _witnesses_in(event: Event, log: LogModel) -> Iterator[Witness]:
     match event:
-        case events.Fetched() if event.batches:
+        case events.Fetched() if event.batches or event.records:
             yield from _of_fetch(event, log)
         case Bounds() if log.follows_kafka:
             yield from _of_bounds(event, log)
@@ -155,6 +155,8 @@ def _of_fetch(fetch: events.Fetched, log: LogModel) -> Iterator[Witness]:
 
 def _is_cold(fetch: events.Fetched, log: LogModel) -> bool:
     """Whether it begins below local start, or passes the very offset that a proof named."""
+    if fetch.is_buffered or fetch.is_disturbed:
+        return False  # it may have been served before the eviction, or by another replica
     if log.follows_kafka and log.tiers.is_remote(fetch.offset):
         return True
     proved = log.proved_remote

@@ -134,6 +134,11 @@ def merge(parts: Sequence[Part], folder: Path) -> Report:
             for part in parts
             for name, timeline in part.report.timelines.items()
         },
+        loads=tuple(
+            replace(load, title=f"{load.title}, shard {part.index}")
+            for part in parts
+            for load in part.report.loads
+        ),
         share=None,
         merged_shards=len(parts),
     )

@@ -10,6 +10,7 @@ from tiercheck.outcomes import Violation
 
 FORMAT = 1
 MAX_SHARDS = 256
+STRESS = "stress"  # the profile
 ON_ANOTHER_SHARD = "it is checked by another shard"
 DESELECTED = "left out by the selection"
 
@@ -184,6 +185,51 @@ class Timeline(msgspec.Struct, frozen=True):
     steps: tuple[TimelineStep, ...]
 
 
+class LoadSample(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a stress round measured since its previous sample."""
+
+    at_s: float  # since its load began
+    written_per_s: int
+    read_per_s: int
+    lag_records: int
+    median_latency_ms: int | None = None  # None if no write ended meanwhile
+    worst_latency_ms: int | None = None
+    resident_mib: int | None = None  # of all the broker's processes, if they can be measured
+    open_files: int | None = None
+
+
+class FaultSpan(msgspec.Struct, frozen=True):
+    """One fault of a stress round, from its injection until it was healed."""
+
+    what: str
+    start_s: float
+    end_s: float
+
+
+class LoggedError(msgspec.Struct, frozen=True):
+    """A line of the broker's log, and how many differ from it only in names and numbers."""
+
+    line: str
+    first_at_s: float
+    count: int
+
+
+class LoadReport(msgspec.Struct, frozen=True, kw_only=True):
+    """One round of the stress profile."""
+
+    title: str
+    seed: str
+    seconds: float  # of load
+    topics: int
+    partitions: int
+    clients: int
+    acknowledged: int  # records
+    read: int
+    samples: tuple[LoadSample, ...] = ()
+    faults: tuple[FaultSpan, ...] = ()
+    unexplained_errors: tuple[LoggedError, ...] = ()
+
+
 class Report(msgspec.Struct, frozen=True, kw_only=True):
     format: int
     target: TargetInfo
@@ -204,5 +250,6 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     seconds: float = 0.0
     evidence: tuple[str, ...] = ()  # files of the whole run, relative to its folder
     timelines: dict[str, Timeline] = {}  # by the path of the history in the evidence
+    loads: tuple[LoadReport, ...] = ()  # of the stress profile
     share: Share | None = None  # set in the report of one shard
     merged_shards: int = 0  # how many shards this report was joined from

@@ -9,10 +9,11 @@ from tiercheck.catalogue.requirements import Catalogue, catalogue_of, load_whole
 from tiercheck.config.secret import Secret
 from tiercheck.kafka.cluster_handle import ClusterHandle, Control, Simulator
 from tiercheck.plugin.subject import Stage, Subject
-from tiercheck.report.model import CheckResult, Shard
+from tiercheck.report.model import CheckResult, LoadReport, Shard, Timeline
 from tiercheck.runner.cluster_requests import Work
 
 NEEDS_FULL_PROFILE = "it is checked only by the full profile"
+NEEDS_STRESS_PROFILE = "it is checked only by the stress profile"
 
 
 class RunHandle(msgspec.Struct, frozen=True):
@@ -34,6 +35,7 @@ class RunHandle(msgspec.Struct, frozen=True):
     shard: Shard | None = None
     own_requirements: tuple[Requirement, ...] = ()  # a team's
     secrets: tuple[Secret, ...] = ()
+    has_nodes: bool = False  # the target can start three
 
     def catalogue(self) -> Catalogue:
         return load_whole_catalogue().extended(catalogue_of((), self.own_requirements))
@@ -93,3 +95,9 @@ class RunCalls(Protocol):
 
     def record(self, node_id: str | None, result: CheckResult) -> None:
         """Takes a check's result, or without an ID what it found about another requirement."""
+
+    def show_progress(self, text: str) -> None:
+        """Tells the user how far a long check has come."""
+
+    def record_loads(self, loads: list[LoadReport], timelines: dict[str, Timeline]) -> None:
+        """Takes the rounds of stress on one cluster, and the timelines of what they found."""

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from tiercheck.config.durations import parse_seconds
 from tiercheck.errors import UsageError
-from tiercheck.report.model import RequirementResult, Shard
+from tiercheck.report.model import STRESS, RequirementResult, Shard
 from tiercheck.runner.planning import shards
 from tiercheck.stores.kinds import BACKENDS
 
-PROFILES = ("quick", "full")
+PROFILES = ("quick", "full", STRESS)
 BOOTSTRAP_FLAGS = (
     "bootstrap",
     "client_config",
@@ -28,6 +28,7 @@ TARGET_FLAGS = ("target", "store", "mutant", *BOOTSTRAP_FLAGS)
 TEAM_FLAGS = ("suite", "catalogue")
 
 _LONGEST_DURATION_H = 48
+_STRESS_DURATION_S = 300
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class RunOptions:
     suite: Sequence[Path] = ()
     catalogue: Sequence[Path] = ()
 
+    def __post_init__(self) -> None:
+        if self.profile == STRESS and not self.duration:
+            object.__setattr__(self, "duration", _STRESS_DURATION_S)
+
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
         given = {name: getattr(arguments, _destination(name), None) for name in _FLAGS}
@@ -70,11 +75,15 @@ class RunOptions:
             words.append("--no-known-issues")
         deciding = next((c for c in result.checks if c.verdict is result.verdict), None)
         evidence = deciding.evidence if deciding else ()
-        if saved := [name for name in evidence if name.endswith(".scenario.json")]:
+        if saved := [
+            name for name in evidence if name.endswith((".scenario.json", ".stress.json"))
+        ]:
             return shlex.join(["tiercheck", "replay", str(folder / saved[0]), *words])
         # Without a deciding check, the verdict is that of a known issue whose check was left out.
         if (profile := self.profile if deciding else "full") != RunOptions.profile:
             words += ("--profile", profile)
+        if profile == STRESS:
+            words += ("--duration", f"{self.duration:g}s")
         words += [w for n in TEAM_FLAGS for path in getattr(self, n) for w in (f"--{n}", str(path))]
         selection = ("--only", result.requirement, "--seed", str(self.seed))
         return shlex.join(["tiercheck", "run", *words, *selection])
@@ -128,7 +137,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "duration": {
         "type": duration_s,
         "metavar": "TIME",
-        "help": "keep drawing scenarios for this long in all, such as 10m",
+        "help": "draw scenarios, or load the broker, for this long in all (stress: 5m)",
     },
     "shard": {
         "type": shards.parse_shard,

@@ -12,13 +12,25 @@ from tiercheck.catalogue.known_issues import was_tried_on
 from tiercheck.catalogue.model import Requirement
 from tiercheck.catalogue.own import read_own_catalogues
 from tiercheck.catalogue.requirements import Catalogue, load_catalogue
+from tiercheck.config.scrubbing import Scrubber
 from tiercheck.errors import TargetUnavailable, TiercheckError, UsageError
 from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, Simulator
 from tiercheck.plugin.subject import Stage, Subject
 from tiercheck.report.coverage import issue_ids_in
 from tiercheck.report.findings import with_findings_named
 from tiercheck.report.folder import RunFolder, as_typed
-from tiercheck.report.model import FORMAT, CheckResult, NotFound, QuirkInfo, Report, TargetInfo
+from tiercheck.report.model import (
+    FORMAT,
+    STRESS,
+    CheckResult,
+    LoadReport,
+    NotFound,
+    QuirkInfo,
+    Report,
+    TargetInfo,
+    Timeline,
+)
+from tiercheck.report.text import counted
 from tiercheck.report.verdicts import stale_entries
 from tiercheck.rpc.client import ControlEndpoint
 from tiercheck.rpc.interface import serve
@@ -91,6 +103,8 @@ class Run(RunCalls):
         self._capabilities: frozenset[Capability] = frozenset()
         self._quirks: tuple[QuirkInfo, ...] = ()
         self._not_found: tuple[NotFound, ...] = ()
+        self._loads: list[LoadReport] = []
+        self._stress_timelines: dict[str, Timeline] = {}
         self._cleanup = ExitStack()
         self._mutant = self.target.mutant_info()
 
@@ -140,6 +154,24 @@ class Run(RunCalls):
         """Takes a result from a worker."""
         self.results.record(node_id, result)
 
+    def show_progress(self, text: str) -> None:
+        """Tells the user how far a long check has come."""
+        self._listener.status(text)
+
+    def record_loads(self, loads: list[LoadReport], timelines: dict[str, Timeline]) -> None:
+        """Takes the rounds of stress on one cluster, and the timelines of what they found."""
+        self._stress_timelines |= timelines
+        for load in map(Scrubber(self.target.secrets).scrub_fields, loads):
+            self._loads.append(load)
+            self._listener.notice(
+                f"Stress on {load.title}: {load.acknowledged:,} records in {load.seconds:g} s, "
+                f"{load.acknowledged / max(load.seconds, 0.1):,.0f} a second, "
+                f"under {counted(len(load.faults), 'fault')}."
+            )
+            for error in load.unexplained_errors:
+                times = counted(error.count, "time")
+                self._listener.notice(f"No fault explains this, logged {times}: {error.line}")
+
     def note_crash(self, node_id: str) -> None:
         """For a check whose worker has died. Its cluster is healed while the others go on."""
         self.results.record_crash(node_id)
@@ -150,6 +182,9 @@ class Run(RunCalls):
     def _size_the_pool(self, work: list[Work], workers: int) -> None:
         run = self._handle
         if self._pool is None or run.cluster is None or run.simulator is not None or not work:
+            return
+        if run.profile == STRESS:  # one cluster works at a time
+            self._listener.notice(f"Loading the broker for {run.duration_s:g} s, then judging.")
             return
         sizes = pool_sizes(work, cores(), free_memory_bytes() if run.has_pool else 0)
         self._pool.grow_to(sizes)
@@ -212,6 +247,7 @@ class Run(RunCalls):
             shard=self.options.shard,
             own_requirements=tuple(self._own_catalogue.requirements.values()),
             secrets=tuple(self.target.secrets),
+            has_nodes=self.target.has_nodes,
         )
         serve(server, RunCalls, self)
 
@@ -295,7 +331,8 @@ class Run(RunCalls):
                 log.relative_to(self.folder).as_posix()
                 for log in sorted(self.evidence_folder.glob("*.log"))
             ),
-            timelines=timelines_of(results, self.folder),
+            timelines=timelines_of(results, self.folder) | self._stress_timelines,
+            loads=tuple(self._loads),
             share=self.results.share(self.options, self._known_issues),
         )
 

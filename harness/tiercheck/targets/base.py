@@ -176,6 +176,11 @@ class Target(ABC):
     def prepare_nodes(self, progress: Progress) -> None:  # noqa: B027
         """Called before `replicated_cluster`, for what only that needs."""
 
+    @property
+    def has_nodes(self) -> bool:
+        """Whether `replicated_cluster` gives a cluster."""
+        return type(self).replicated_cluster is not Target.replicated_cluster
+
     def replicated_cluster(self, site: Site) -> ReplicatedCluster | None:
         """A new cluster of `site.nodes` nodes, not yet started. None if the target has only one."""
         return None

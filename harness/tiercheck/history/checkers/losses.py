@@ -83,7 +83,7 @@ def _loss(
     offset = entries[0].offset
     observed = f"a fetch at {fetch.offset} that reaches {fetch.next_offset} without it"
     found = loss_of(entries, reason, observed, log)
-    if offset < fetch.batches[0].first_offset and log.chaos.is_faulty(*READS):
+    if fetch.may_begin_after(offset) and log.chaos.is_faulty(*READS):
         store = "returned too little" if log.chaos.reads_fall_short() else "failed"
         expected = found.expected
         return anomaly("lost-write", expected, observed, "skipped", skipped_when_the_store=store)

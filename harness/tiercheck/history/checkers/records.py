@@ -31,6 +31,9 @@ def see(event: Event, log: PortableLog) -> Anomalies:
             elif offset > greatest:
                 expected = f"a write to get an offset up to {greatest}"
                 yield anomaly("changed-offset", expected, offset, "gap")
+            elif any(later.offset <= earlier.offset for earlier, later in pairwise(event.records)):
+                observed = [record.offset for record in event.records]
+                yield anomaly("reordered", "a producer's records to get rising offsets", observed)
             elif offset < (stated := log.floor.stated_log_end):
                 expected = f"no log end above offset {offset}, which a later write was given"
                 yield anomaly("wrong-offset-answer", expected, stated, "too-high", query="log-end")

@@ -13,6 +13,8 @@ def see(event: Event, log: PortableLog) -> Anomalies:
         case Fetched(error=0, damage=None):
             start, end = log.floor.log_start, log.ledger.greatest_end
             stated_start = start if event.log_start is None else event.log_start
+            if event.is_disturbed:
+                stated_start = 0  # the node that answered need not know the latest log start
             if not min(start, stated_start) <= event.offset <= end:
                 expected = f"OFFSET_OUT_OF_RANGE at {event.offset}, outside {start}..{end}"
                 yield anomaly("wrong-error", expected, "no error", "fetch-out-of-range")

@@ -14,7 +14,7 @@ from tiercheck.report.defects import defects_of, impact_of_issue
 from tiercheck.report.model import Report, Verdict
 from tiercheck.report.text import counted, printable
 from tiercheck.report.verdicts import conclusion, exit_code, headline, tone
-from tiercheck.report.views import outline
+from tiercheck.report.views import outline, plots
 from tiercheck.report.views.timeline import pictures_of
 
 _UNDECIDED = (Verdict.NOT_RUN, Verdict.UNSUPPORTED, Verdict.NOT_APPLICABLE)
@@ -60,6 +60,7 @@ def render_page(report: Report) -> str:
         cause_of=cause_of,
         explanation=outline.explanation,
         pictures_of=pictures_of,
+        plots=plots,
         link_to=_link_to,
     )
 

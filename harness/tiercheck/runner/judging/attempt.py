@@ -9,6 +9,7 @@ from tiercheck.plugin.fixture import Plugin
 from tiercheck.report.model import CheckResult
 from tiercheck.runner.clusters.lease import Lease
 from tiercheck.runner.judging.check_threads import CheckThreads
+from tiercheck.runner.judging.stress import Stress
 from tiercheck.runner.planning.marks import Declaration
 from tiercheck.scenarios.explorer import Explorer
 from tiercheck.waiting.waits import Waits
@@ -25,6 +26,7 @@ class Attempt:
     cluster: Cluster | None = None  # until the check has ended
     explorer: Explorer | None = None
     plugin: Plugin | None = None
+    stress: Stress | None = None
     threads: CheckThreads = field(default_factory=CheckThreads)
     started_s: float = field(default_factory=time.monotonic)
     result: CheckResult | None = None  # the worst so far
@@ -32,4 +34,5 @@ class Attempt:
     @property
     def waits(self) -> list[Waits]:
         """They hold its witnesses, doubts and faults."""
-        return [holder.wait for holder in (self.lease.context, self.plugin) if holder is not None]
+        holders = (self.lease.context, self.plugin, self.stress)
+        return [holder.wait for holder in holders if holder is not None]

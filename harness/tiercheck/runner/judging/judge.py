@@ -58,7 +58,7 @@ def judge(
     on_the_way = [violation for wait in attempt.waits for violation in wait.breaches]
     result, finds = _of_check(attempt, passed, ending, run)
     finds += [e for e in _of_breaches(attempt, passed, on_the_way, run) if _counts(e, passed)]
-    finds += _of_finds(attempt, passed, run)
+    finds += [*_of_finds(attempt, passed, run), *_of_stress(attempt, passed, run)]
     for wait in attempt.waits:  # each is judged once, and those of an inquiry are not the check's
         wait.breaches.clear()
     own = [each for each in finds if each.requirement == passed.requirement]
@@ -189,6 +189,15 @@ def _of_finds(attempt: Attempt, passed: CheckResult, run: RunHandle) -> Iterator
         )
         found = _of_violations(shown, find.violations, run.known_issues)
         yield _unless_excused(found, attempt, run) if found.verdict is Verdict.FAIL else found
+
+
+def _of_stress(attempt: Attempt, passed: CheckResult, run: RunHandle) -> Iterator[CheckResult]:
+    """Its faults silence the broker on purpose, and its waits go on while anything moves."""
+    for find in attempt.stress.take_finds() if attempt.stress else ():
+        name = find.violation.requirement or passed.requirement
+        evidence = (*map(run.evidence_path, find.files), *passed.evidence)
+        shown = replace(met_by(passed, name), detail=find.story, evidence=evidence)
+        yield _of_violations(shown, (find.violation,), run.known_issues)
 
 
 def _unless_excused(result: CheckResult, attempt: Attempt, run: RunHandle) -> CheckResult:

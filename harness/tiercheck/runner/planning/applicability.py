@@ -15,7 +15,8 @@ from tiercheck.errors import HarnessError
 from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, ColdReadProof, Control
 from tiercheck.outcomes import NotApplicable, NotRun
 from tiercheck.plugin.subject import Stage
-from tiercheck.runner.handle import NEEDS_FULL_PROFILE, RunHandle
+from tiercheck.report.model import STRESS
+from tiercheck.runner.handle import NEEDS_FULL_PROFILE, NEEDS_STRESS_PROFILE, RunHandle
 from tiercheck.runner.planning.doubted_queries import without_doubted_queries
 from tiercheck.runner.planning.marks import Declaration
 from tiercheck.scenarios.needs import for_scenarios, needs_of_playing
@@ -27,6 +28,8 @@ def why_left_out(run: RunHandle, declared: Declaration) -> str:
     """Why the check is no part of this run, or nothing if it is."""
     if declared.stage is not None and declared.stage is not run.stage:
         return f"it is checked by the {declared.stage} stage"
+    if declared.is_stress or run.profile == STRESS:
+        return _why_no_part_of_stress(run, declared)
     if declared.stage is None and run.stage is not None:
         return _why_of_no_use_to_a_plugin(run, declared)
     if run.simulator is not None and not declared.is_property:
@@ -39,7 +42,7 @@ def why_left_out(run: RunHandle, declared: Declaration) -> str:
 
 def as_needed_in(run: RunHandle, declared: Declaration) -> Declaration:
     """The declaration, with the privacy that this run and this target make the check need."""
-    if declared.is_property and run.duration_s:
+    if declared.is_stress or (declared.is_property and run.duration_s):
         return replace(declared, exclusive=True)  # they take turns, so that their shares add up
     if run.cluster is None or run.simulator is not None:
         return declared
@@ -102,6 +105,16 @@ def must_be_alone(handle: ClusterHandle, declared: Declaration) -> bool:
     # An object whose key names no topic may hold several, and any of their readers may fetch it.
     reads_journal = handle.dialect.cold_read_proof is ColdReadProof.STORE_JOURNAL
     return Control.STORE in declared.needs or (reads_journal and _tiers(declared.needs))
+
+
+def _why_no_part_of_stress(run: RunHandle, declared: Declaration) -> str:
+    if run.profile != STRESS:
+        return NEEDS_STRESS_PROFILE
+    if not declared.is_stress:
+        return "it is no check of the stress profile"
+    if run.simulator is not None and lack_of(run.simulator.cluster, declared.needs):
+        return "a simulated target has nothing to measure it by"
+    return ""
 
 
 def _why_of_no_use_to_a_plugin(run: RunHandle, declared: Declaration) -> str:

@@ -16,6 +16,8 @@ from tiercheck.targets.base import STORES
 
 Check = TypeVar("Check", bound=Callable[..., None])
 
+_CASE = type(pytest.param())
+
 MARKERS = {
     "tiercheck_requirement": "the requirement that a check judges",
     "tiercheck_needs": "capabilities and controls without which a check cannot run",
@@ -117,18 +119,26 @@ class Declaration:
     is_disruptive: bool = False
     case_needs: Collection[str] = ()  # those of `needs` that come from `only_with`
     rests_on: Collection[str] = ()  # the requirements that `only_if_owed` names
+    is_stress: bool = False
+    wants_links: bool = False  # on a cluster of its own, whether or not it needs them
+
+    @property
+    def runs_on_every_shard(self) -> bool:
+        """Whether it draws what it does, so that each shard can draw something else."""
+        return self.is_property or self.is_stress
 
     def cluster_request(self) -> ClusterRequest:
         """What the check asks of the pool."""
         is_own = self.own_settings is not None
         sharing = Sharing.CLUSTER_TO_ITSELF if is_own or self.is_disruptive else Sharing.SHARED
         kind = ClusterKind.THREE_NODES if self.has_three_nodes else ClusterKind.ONE_NODE
+        needs_links = not {Control.CLIENT_LINK, Control.STORE_LINK}.isdisjoint(self.needs)
         return ClusterRequest(
             ClusterKind.OWN if is_own else kind,
             Sharing.HOST_TO_ITSELF if self.exclusive else sharing,
             dict(self.own_settings or {}),
             self.own_store,
-            is_own and not {Control.CLIENT_LINK, Control.STORE_LINK}.isdisjoint(self.needs),
+            is_own and (self.wants_links or needs_links),
         )
 
     def mistake(self, known_ids: Collection[str]) -> str:
@@ -148,6 +158,10 @@ def is_check(collected: object, collector: pytest.Collector) -> bool:
         return False
     own = getattr(collected, "pytestmark", [])
     marks = [*(own if isinstance(own, list) else [own]), *collector.iter_markers()]
+    # Each case of a parametrized check may name its own.
+    lists = (mark.args[1] for mark in marks if mark.name == "parametrize" and len(mark.args) > 1)
+    cases = [case for each in lists if isinstance(each, list | tuple) for case in each]
+    marks += [mark for case in cases if isinstance(case, _CASE) for mark in case.marks]
     return any(mark.name == "tiercheck_requirement" for mark in marks)
 
 
@@ -175,6 +189,7 @@ def declaration_of(item: pytest.Item) -> Declaration | None:
         is_full_only=item.get_closest_marker("tiercheck_full_profile") is not None,
         is_property="explorer" in fixtures and not is_fixed,
         plays_scenarios="explorer" in fixtures,
+        is_stress="stress" in fixtures,
         has_three_nodes=item.get_closest_marker("tiercheck_three_nodes") is not None,
         stage=_stage(named[0], needed, fixtures),
     )

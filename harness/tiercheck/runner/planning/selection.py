@@ -3,7 +3,7 @@
 import pytest
 
 from tiercheck.runner.cluster_requests import Work
-from tiercheck.runner.handle import PlannedCheck, RunHandle
+from tiercheck.runner.handle import NEEDS_STRESS_PROFILE, PlannedCheck, RunHandle
 from tiercheck.runner.planning.applicability import as_needed_in, why_left_out
 from tiercheck.runner.planning.marks import Declaration, declaration_of
 from tiercheck.runner.planning.schedule import expected_seconds, in_order
@@ -20,6 +20,7 @@ class Selection:
         self.declared: dict[pytest.Item, Declaration] = {}
         self.mistakes: list[str] = []  # in the marks of checks; any of them refuses the run
         self.seconds_per_property = 0.0
+        self._stress_checks: list[Declaration] = []
         self._shards: dict[pytest.Item, int] = {}
         known_ids = run.catalogue().requirements
         for item in collected:
@@ -37,6 +38,7 @@ class Selection:
         checks = [item for item in items if item in self.declared and item not in dropped]
         properties = sum(self.declared[item].is_property for item in checks)
         self.seconds_per_property = self._run.duration_s / max(properties, 1)
+        self._stress_checks = [self.declared[i] for i in checks if self.declared[i].is_stress]
         work = {item: self._work(item) for item in checks}
         ordered = in_order(work, has_pool=self._run.has_pool, workers=workers)
         items[:] = [*(item for item in items if item not in self.declared), *ordered]
@@ -56,7 +58,20 @@ class Selection:
                 self._shards.get(item, 0),
             )
             for item, found in self.declared.items()
+            # Stress adds to the other profiles, which are whole without it.
+            if why_left_out(self._run, found) != NEEDS_STRESS_PROFILE
         ]
+
+    def stress_peers(self, declared: Declaration) -> set[str]:
+        """The requirements of the selected stress checks that share this one's cluster."""
+        peers = (e for e in self._stress_checks if e.has_three_nodes == declared.has_three_nodes)
+        return {each.requirement for each in peers}
+
+    @property
+    def seconds_per_stress_cluster(self) -> float:
+        """One node and three each get half of the time, if the run has both."""
+        kinds = {each.has_three_nodes and self._run.has_nodes for each in self._stress_checks}
+        return self._run.duration_s / max(len(kinds), 1)
 
     def _work(self, item: pytest.Item) -> Work:
         found = self.declared[item]
@@ -71,7 +86,7 @@ class Selection:
             return []
         checks = {item: (item.name, self.declared[item]) for item in items if item in self.declared}
         self._shards = deal(checks, own.count)
-        fixed = (item for item in checks if not self.declared[item].is_property)
+        fixed = (item for item in checks if not self.declared[item].runs_on_every_shard)
         return [item for item in fixed if self._shards[item] != own.index]
 
     def _is_wanted(self, item: pytest.Item) -> bool:

@@ -39,7 +39,7 @@ def deal(checks: Mapping[Check, tuple[str, "Declaration"]], count: int) -> dict[
         return (found.has_three_nodes, has_own_cluster, is_alone, found.requirement, name)
 
     fixed = sorted(
-        (check for check, (_, found) in checks.items() if not found.is_property), key=place
+        (check for check, (_, found) in checks.items() if not found.runs_on_every_shard), key=place
     )
     return dict.fromkeys(checks, 1) | {check: turn % count + 1 for turn, check in enumerate(fixed)}
 

@@ -23,6 +23,7 @@ from tiercheck.runner.handle import CollectedChecks, RunCalls
 from tiercheck.runner.judging.attempt import Attempt
 from tiercheck.runner.judging.judge import ending_of, in_error, judge
 from tiercheck.runner.judging.properties import explorer_of, keep_hypothesis_in
+from tiercheck.runner.judging.stress import Stress
 from tiercheck.runner.planning.applicability import require_applicable
 from tiercheck.runner.planning.marks import is_check
 from tiercheck.runner.planning.selection import Selection
@@ -61,6 +62,7 @@ class Worker:
             pytest.register_fixture(name="cluster", func=self._cluster, node=collector)
             pytest.register_fixture(name="wait", func=self._wait, node=collector)
             pytest.register_fixture(name="explorer", func=self._explorer, node=collector)
+            pytest.register_fixture(name="stress", func=self._stress, node=collector)
             pytest.register_fixture(name="plugin", func=self._plugin, node=collector)
             pytest.register_fixture(name="metadata", func=self._metadata, node=collector)
 
@@ -147,6 +149,13 @@ class Worker:
         seconds = self._selection.seconds_per_property
         attempt.explorer = explorer_of(self._run, attempt.lease.context, request.node.name, seconds)
         return attempt.explorer
+
+    def _stress(self, request: pytest.FixtureRequest) -> Stress:
+        """What a long history from many clients at once has shown."""
+        attempt, selection = self._applicable_attempt(request), self._selection
+        share = (selection.stress_peers(attempt.declared), selection.seconds_per_stress_cluster)
+        attempt.stress = Stress(self._run, self._calls, attempt.lease, attempt.declared, *share)
+        return attempt.stress
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -3,6 +3,7 @@
 from collections import deque
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 from tiercheck.faults.rules import Action, JournalEntry, Operation, Phase, StoreCall
 from tiercheck.history.chaos import READS
@@ -217,17 +218,7 @@ class Reading:
             return {"error": reply.error, "log_start": self.ask(OffsetQuery.LOG_START)}
         if reply.error:
             return {"error": reply.error}
-        return {
-            "records": abridged(
-                r for r in delivered_records(reply, isolation) if r.offset >= offset
-            ),
-            "batches": [_span(batch.header) for batch in reply.batches],
-            "size_bytes": reply.size_bytes,
-            # A reply whose remote read timed out may state none of these.
-            "log_start": _stated(reply.log_start),
-            "last_stable_offset": _stated(reply.last_stable_offset),
-            "log_end": _stated(reply.high_watermark),
-        }
+        return served_in(reply, offset, isolation)
 
     def _store_calls(self) -> dict[str, int]:
         if (gate := self._recorder.testbed.gate) is None or not self._recorder.follows_kafka:
@@ -251,6 +242,19 @@ class Reading:
             "highest_upload_finished": max(finished, default=-1),
             "highest_delete_begun": max(deletes, default=-1) if is_clean else -1,
         }
+
+
+def served_in(reply: FetchReply, offset: int, isolation: Isolation) -> dict[str, Any]:
+    """The fields of a `Fetched` event for a reply without an error."""
+    return {
+        "records": abridged(r for r in delivered_records(reply, isolation) if r.offset >= offset),
+        "batches": [_span(batch.header) for batch in reply.batches],
+        "size_bytes": reply.size_bytes,
+        # A reply whose remote read timed out may state none of these.
+        "log_start": _stated(reply.log_start),
+        "last_stable_offset": _stated(reply.last_stable_offset),
+        "log_end": _stated(reply.high_watermark),
+    }
 
 
 def _without_replacement(deleted: set[StoreCall], copies: list[JournalEntry]) -> set[StoreCall]:

@@ -39,7 +39,7 @@ Reply = TypeVar("Reply", bound=_Answered)
 E = TypeVar("E", bound=Event)
 T = TypeVar("T")
 
-_PASSING_ERRORS = RETRIABLE_ERRORS | {
+PASSING_ERRORS = RETRIABLE_ERRORS | {
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
     ErrorCode.COORDINATOR_NOT_AVAILABLE,
     ErrorCode.NOT_COORDINATOR,
@@ -149,7 +149,7 @@ class Recorder:
             reply = self.wait.poll(
                 f"the broker answers {api}",
                 lambda: self.once(request),
-                lambda reply: reply is not None and reply.error not in _PASSING_ERRORS,
+                lambda reply: reply is not None and reply.error not in PASSING_ERRORS,
             )
         assert reply is not None
         return reply

@@ -31,6 +31,9 @@ class GateControl(Protocol):
     def journal(self, topic_id: str) -> list[JournalEntry]:
         """Every store call for this topic so far."""
 
+    def call_count(self) -> int:
+        """How many entries the journal has, for all topics."""
+
 
 class FailedRecovery(Inconclusive):
     """The broker's own code gave up while starting. It ends the scenario, and is judged."""

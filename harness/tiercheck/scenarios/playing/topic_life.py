@@ -22,7 +22,7 @@ from tiercheck.wire.codes import ConfigResource, ErrorCode, OffsetQuery, error_n
 from tiercheck.wire.ids import format_id
 
 # Any dirty byte starts a pass, so that a scenario can wait for one.
-_BASE_SETTINGS: Settings = {**PLAIN, "min.cleanable.dirty.ratio": 0, "min.compaction.lag.ms": 0}
+BASE_SETTINGS: Settings = {**PLAIN, "min.cleanable.dirty.ratio": 0, "min.compaction.lag.ms": 0}
 
 
 class TopicLife:
@@ -44,7 +44,7 @@ class TopicLife:
         """Creates the topic with the scenario's first settings, and waits until it is served."""
         recorder, start_ms = self._recorder, self._recorder.now_ms()
         dialect = recorder.testbed.handle.dialect
-        base = for_new_topic(dialect, {**_BASE_SETTINGS, **self._settings}, recorder.sealing)
+        base = for_new_topic(dialect, {**BASE_SETTINGS, **self._settings}, recorder.sealing)
         own = {key: value for key, value in base.items() if key in self._settings}
         settings: Settings = {**base, **dialect.topic_settings, **own}
         self._usual_segment_ms = settings.get("segment.ms")

@@ -122,6 +122,11 @@ class DescribedTarget(Target):
         sealing = self._launch.command(command, self._value_at_once) if command else ()
         return ForeignCluster(site, self.access, self._dialect(tuple(sealing)), store)
 
+    @property
+    def has_nodes(self) -> bool:
+        """Whether the file has `[three_nodes]`."""
+        return self.described.three_nodes is not None
+
     def replicated_cluster(self, site: Site) -> ReplicatedCluster | None:
         """Returns three nodes to start, if the file has `[three_nodes]`."""
         return None if self.described.three_nodes is None else self._started(site)

@@ -23,7 +23,7 @@ def signature(found: Anomaly, event: Event, log: LogModel) -> Fields:
     """The fields to add to an anomaly, as the log was before its event."""
     chaos, tiers, query = log.chaos, log.tiers, found.fields.get("query")
     if "producer-state" in found.tags:
-        is_rebuilt = chaos.leader_changes and chaos.leader in chaos.may_be_rebuilt
+        is_rebuilt = chaos.leader_changes and chaos.leader_may_be_rebuilt
         return {"leader_built_from_store": True} if log.allowed.tiers and is_rebuilt else {}
     match found.kind, event:
         case "log-start-went-back", _:

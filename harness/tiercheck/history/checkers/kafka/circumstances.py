@@ -25,7 +25,7 @@ def explain(found: Anomaly, event: Event, log: LogModel) -> Anomaly:
         case Fetched() if missed and found.kind == "aborted-read":
             holds["producer-state"] = _is_sealed_before_its_marker(missed, log)
         case Fetched() if missed and found.kind == "lost-write" and log.allowed.tiers:
-            resumes_at = event.batches[0].first_offset
+            resumes_at = event.batches[0].first_offset if event.batches else event.offset
             if missed.offset < resumes_at and resumes_at in tiers.local_starts:
                 return found._replace(kind="hole-at-tier-boundary")
         case LookedUp() if missed and found.fields["query"] == "timestamp":
@@ -35,6 +35,8 @@ def explain(found: Anomaly, event: Event, log: LogModel) -> Anomaly:
 
 def _is_sealed_before_its_marker(entry: Written, log: LogModel) -> bool:
     """A replica learns where a transaction began from its records, unless a segment ends first."""
+    if log.ledger.is_concurrent:  # segments roll anywhere, and only a rebuilt replica is misled
+        return log.chaos.leader_may_be_rebuilt
     marker = entry.transaction.marker_offset if entry.transaction else None
     return any(entry.offset < filler < (marker or 0) for filler in log.tiers.fillers)
 

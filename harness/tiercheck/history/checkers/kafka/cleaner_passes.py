@@ -26,7 +26,7 @@ class CleanerPasses:
                 self._passes = []  # each replica cleans by itself
             case Awaited(goal=Goal.CLEANING, reached=True):
                 self._passes.append(event.offset)
-            case Fetched() if self._passes:
+            case Fetched(is_disturbed=False) if self._passes:
                 for record in event.records:
                     entry = log.ledger.by_offset.get(record.offset)
                     if entry is not None and (found := list(self._survivor(entry, log))):

@@ -30,12 +30,15 @@ class Headers:
             case Ended(marker_offset=int(offset)):
                 self._markers[offset] = event
             case Fetched() if event.batches:
-                for span in event.batches:
+                spans = event.batches
+                if event.is_disturbed and log.chaos.is_replicated:  # it may be any replica's
+                    spans = [span._replace(horizon_ms=None) for span in spans]
+                for span in spans:
                     found = [*_unlike_written(span, event, log), *self._unlike_before(span, log)]
                     if found:
                         yield from found
                         break
-                self._seen.update((span.first_offset, span) for span in event.batches)
+                self._seen.update((span.first_offset, span) for span in spans)
                 if not log.allowed.compacts:
                     yield from _holes(event, log)
                 elif not log.chaos.is_faulty(Operation.READ_SEGMENT):
@@ -84,6 +87,8 @@ def _unlike_written(span: Span, fetch: Fetched, log: LogModel) -> Anomalies:
     entry = log.ledger.by_offset.get(span.first_offset)
     if entry is None or entry.write.outcome is not RequestOutcome.OK:
         return  # a marker, or a write that got no answer
+    if log.ledger.is_concurrent and entry.write.crc is None:
+        return  # a library chose the batches
     first, last = entry.write.records[0].offset, entry.write.records[-1].offset
     expected = f"the batch {first}..{last} as it was written"
     if span[:2] != (first, last):

@@ -1,0 +1,52 @@
+"""Finds the errors in a broker's log that nothing which was done to it explains."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from pathlib import Path
+
+from tiercheck.report.model import LoggedError
+from tiercheck.stress.load import Load
+
+_ERROR = re.compile(rb"\b(?:ERROR|FATAL|CRITICAL|PANIC)\b.*")
+_HEAD_BYTES = 160  # the level stands near the start of its line
+_VARYING = re.compile(r"[\w.-]*stress-[\w-]+|[\w-]{22}\b|\d+")
+_MOST_SHAPES, _MOST_CHARACTERS = 20, 300
+
+
+def unexplained_errors(log: Path, sizes: list[tuple[int, int]], load: Load) -> list[LoggedError]:
+    """One entry for all the lines that differ only in names and numbers, the most frequent first.
+
+    Logs date their lines in many ways, so a line's time is taken from `sizes`, which say how long
+    the log was at which time.
+    """
+    counts: Counter[str] = Counter()
+    first: dict[str, tuple[str, float]] = {}
+    with log.open("rb") as lines:
+        position = lines.seek(sizes[0][1])
+        for line in lines:
+            index, position = (
+                bisect_right(sizes, position, key=lambda s: s[1]),
+                position + len(line),
+            )
+            if index == len(sizes):
+                break
+            if not _ERROR.search(line, 0, _HEAD_BYTES) or not (found := _ERROR.search(line)):
+                continue
+            text = found[0].decode(errors="replace").strip()
+            if not _is_explained(text, sizes[index - 1][0], sizes[index][0], load):
+                counts[shape := _VARYING.sub("", text)[:_HEAD_BYTES]] += 1
+                at_s = (sizes[index][0] - load.began_ms) / 1000
+                first.setdefault(shape, (text[:_MOST_CHARACTERS], round(at_s, 1)))
+    return [LoggedError(*first[shape], count) for shape, count in counts.most_common(_MOST_SHAPES)]
+
+
+def _is_explained(text: str, after_ms: int, before_ms: int, load: Load) -> bool:
+    """By what was done at that time or just before, unless that was done to another topic."""
+    aftermath_ms = load.deadlines.prompt_s * 1000
+    return any(
+        each.start_ms <= before_ms
+        and after_ms <= each.end_ms + aftermath_ms
+        and (each.topic in text or load.name not in text)
+        for each in load.disturbances
+    )

@@ -1,0 +1,1 @@
+"""The producers, consumers and administrators of a stress round."""

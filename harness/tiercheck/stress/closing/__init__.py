@@ -1,0 +1,1 @@
+"""What a stress round does once its load has ended."""

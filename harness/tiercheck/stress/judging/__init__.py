@@ -1,0 +1,1 @@
+"""Judges the spooled history of a stress round."""

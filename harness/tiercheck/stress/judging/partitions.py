@@ -1,0 +1,93 @@
+"""Judges a round one partition at a time, so that only that one is in memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+from tiercheck.catalogue.known.kafka.signatures import signature
+from tiercheck.history.anomalies import registered_kinds
+from tiercheck.history.check import HistoryJudge
+from tiercheck.history.events import Event
+from tiercheck.kafka.session import TopicPartition
+from tiercheck.outcomes import Violation
+from tiercheck.stress.judging.exercised import StressWitnessCount, TopicKind
+from tiercheck.stress.judging.history import PartitionHistory, Windows
+from tiercheck.stress.load import Load
+
+# A log with this many has shown what is wrong with it, and each costs a search.
+_MOST_VIOLATIONS = 200
+
+
+class Breach(NamedTuple):
+    """A violation, and where it was seen."""
+
+    violation: Violation
+    partition: TopicPartition | None
+    position: int | None = None  # of the event in the partition's history, if a checker found it
+    at_ms: int | None = None
+
+
+@dataclass
+class RoundJudgement:
+    """What a round's history shows."""
+
+    breaches: list[Breach] = field(default_factory=list)
+    witnesses: defaultdict[TopicKind, Counter[str]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
+    blocked: int = 0  # partitions whose witnesses do not count
+
+
+def history_of(load: Load, name: TopicPartition) -> PartitionHistory:
+    """Reads one partition's history from the spool."""
+    cut_at_ms = load.cut_at_ms.get(name, inf)
+    return PartitionHistory(load.spool.read(name), Windows(load.windows), cut_at_ms)
+
+
+def judge_partitions(load: Load, tell: Callable[[str], None]) -> RoundJudgement:
+    """Every checker judges every partition, up to an anomaly that spoils the rest of it."""
+    judgement, names = RoundJudgement(), load.spool.partitions()
+    kinds = {load.topic_name(topic): TopicKind.of(topic) for topic in load.plan.topics}
+    for number, name in enumerate(names, 1):
+        tell(f"judging partition {number} of {len(names)}")
+        breaches, witnesses = judge_partition(name, history_of(load, name))
+        judgement.breaches += breaches
+        if witnesses is None:
+            judgement.blocked += 1
+        elif name.topic in kinds:
+            judgement.witnesses[kinds[name.topic]] += witnesses
+    return judgement
+
+
+def judge_partition(
+    name: TopicPartition, history: PartitionHistory
+) -> tuple[list[Breach], Counter[str] | None]:
+    """The partition's violations, and its witnesses unless one of those has blocked it."""
+    judge, counter = HistoryJudge(history.changes, signature), StressWitnessCount()
+    positions: list[tuple[int, int]] = []
+    is_blocked = False
+    for position, event in enumerate(history):
+        judge.see(event)
+        counter.see(event, judge.log_of(*name))
+        if found := judge.violations[len(positions) :]:
+            positions += [(position, event.end_ms)] * len(found)
+            blocks = any(each and registered_kinds()[each.kind].blocks for each in found)
+            if is_blocked := blocks or len(positions) >= _MOST_VIOLATIONS:
+                break
+    breaches = [
+        Breach(violation, name, *position)
+        for violation, position in zip(judge.violations, positions, strict=True)
+        if violation is not None
+    ]
+    counter.counts.update({str(witness): count for witness, count in judge.witnesses.items()})
+    return breaches, None if is_blocked else counter.counts
+
+
+def events_up_to(history: PartitionHistory, position: int | None) -> Iterator[Event]:
+    """The history as far as this event, or all of it."""
+    for index, event in enumerate(history):
+        yield event
+        if index == position:
+            return
