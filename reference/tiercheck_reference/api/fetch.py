@@ -13,6 +13,7 @@ from tiercheck_reference.log.indexes import AbortedTransaction
 from tiercheck_reference.log.slices import ReadLimit, Slice, take_batches
 from tiercheck_reference.tasks import Signal
 from tiercheck_reference.tiering.both_tiers import BothTiers
+from tiercheck_reference.tiering.quota import Quota
 
 _TopicReply = FETCH.response.FetchableTopicResponse
 _PartitionReply = _TopicReply.PartitionData
@@ -62,7 +63,8 @@ async def fetch(context: Context, request: Message) -> Message:
     reads = await _poll_local_logs(context, request, max_bytes)
     if remote := [read for read in reads if read.is_remote]:
         wait_ms = remote_wait_ms(context, request)
-        await asyncio.gather(*(_read_remote(read, max_bytes, wait_ms) for read in remote))
+        quota = context.node.remote_logs.fetch_quota
+        await asyncio.gather(*(_read_in_turn(quota, read, max_bytes, wait_ms) for read in remote))
         enforce_byte_budget(reads, max_bytes)
     replies = iter(map(_reply, reads))
     topics = [
@@ -150,6 +152,15 @@ def check_follower_fetch(tiers: BothTiers, replica_id: int, offset: int) -> None
         raise ApiError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
     if tiers.is_remote_only(offset):
         raise ApiError(ErrorCode.OFFSET_MOVED_TO_TIERED_STORAGE)
+
+
+async def _read_in_turn(quota: Quota, read: PartitionRead, max_bytes: int, wait_ms: int) -> None:
+    """Reads that begin together must not all pass for the first one (KAFKA-19968)."""
+    assert read.tiers is not None
+    if not quota.is_exceeded():
+        largest_batch_bytes = read.tiers.log.config.max_message_bytes
+        with quota.reserving(max(read.limit(max_bytes, True).max_bytes, largest_batch_bytes)):
+            await _read_remote(read, max_bytes, wait_ms)
 
 
 async def _read_remote(read: PartitionRead, max_bytes: int, wait_ms: int) -> None:

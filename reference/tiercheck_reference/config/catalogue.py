@@ -156,6 +156,7 @@ BROKER_SETTINGS = dict(_topic_defaults()) | {
     "remote.fetch.max.wait.ms": Setting(Kind.INT, 500, 1, dynamic=True),
     "remote.list.offsets.request.timeout.ms": Setting(Kind.LONG, 30_000, 1, dynamic=True),
     "remote.log.compaction.enable": Setting(Kind.BOOLEAN, True, dynamic=True),  # not Kafka's
+    "remote.log.index.file.cache.total.size.bytes": Setting(Kind.LONG, 16 * _MIB, 1, dynamic=True),
     "remote.log.manager.copy.max.bytes.per.second": Setting(Kind.LONG, LONG_MAX, 1, dynamic=True),
     "remote.log.manager.fetch.max.bytes.per.second": Setting(Kind.LONG, LONG_MAX, 1, dynamic=True),
     "remote.log.manager.task.interval.ms": Setting(Kind.LONG, 30_000, 1),

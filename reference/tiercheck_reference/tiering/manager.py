@@ -55,7 +55,14 @@ class RemoteLogManager:
         self._node_id = node_id
         self._randomness = randomness
         self._storage = storage
-        self._reader = None if storage is None else RemoteReader(storage, pool, self.fetch_quota)
+        self._reader: RemoteReader | None = None
+        if storage is not None:
+            self._reader = RemoteReader(
+                storage,
+                pool,
+                self.fetch_quota,
+                lambda: config().integer("remote.log.index.file.cache.total.size.bytes"),
+            )
         self._metadata = metadata
         self._logs: dict[PartitionId, RemoteLog] = {}
         self._config = config

@@ -1,7 +1,8 @@
 """A limit on a node's traffic to or from the store (KIP-956)."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from tiercheck_reference.config.setting import LONG_MAX
 from tiercheck_reference.tasks import pause
@@ -16,6 +17,7 @@ class Quota:
     def __init__(self, bytes_per_second: Callable[[], int]) -> None:
         self._bytes_per_second = bytes_per_second
         self._owed_bytes = 0.0
+        self._reserved_bytes = 0
         self._settled_at_s = 0.0
         self._queue = asyncio.Lock()
 
@@ -24,11 +26,19 @@ class Quota:
             self._settle()
             self._owed_bytes += size_bytes
 
+    @contextmanager
+    def reserving(self, size_bytes: int) -> Iterator[None]:
+        """For a transfer whose size shows only at its end. Meanwhile others count on the worst."""
+        self._reserved_bytes += size_bytes
+        try:
+            yield
+        finally:
+            self._reserved_bytes -= size_bytes
+
     def is_exceeded(self) -> bool:
-        if not self._owed_bytes:
-            return False
-        self._settle()
-        return self._owed_bytes > self._bytes_per_second() * _BURST_SECONDS
+        if self._owed_bytes:
+            self._settle()
+        return self._owed_bytes + self._reserved_bytes > self._bytes_per_second() * _BURST_SECONDS
 
     async def wait_for_turn(self) -> None:
         """First come, first served, so that one partition's backlog starves no other."""

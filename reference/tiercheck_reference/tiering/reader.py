@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from uuid import UUID
 
@@ -39,7 +39,14 @@ _MAX_BOOKMARKS = 1024
 class RemoteReader:
     """Every failure is KAFKA_STORAGE_ERROR, which clients retry."""
 
-    def __init__(self, storage: RemoteStorageManager, pool: ReaderPool, quota: Quota) -> None:
+    def __init__(
+        self,
+        storage: RemoteStorageManager,
+        pool: ReaderPool,
+        quota: Quota,
+        index_cache_bytes: Callable[[], int] = lambda: _INDEX_CACHE_BYTES,
+    ) -> None:
+        self._index_cache_bytes = index_cache_bytes
         self._storage = storage
         self._pool = pool
         self._quota = quota
@@ -150,7 +157,7 @@ class RemoteReader:
         if key in self._indexes:  # another read fetched it meanwhile
             return
         self._cached_bytes += len(data) + _INDEX_CACHE_ENTRY_BYTES
-        while self._indexes and self._cached_bytes > _INDEX_CACHE_BYTES:
+        while self._indexes and self._cached_bytes > self._index_cache_bytes():
             _, oldest = self._indexes.popitem(last=False)
             self._cached_bytes -= len(oldest) + _INDEX_CACHE_ENTRY_BYTES
         self._indexes[key] = data

@@ -1,0 +1,1 @@
+"""Defects that show only at the ends of what records, requests and settings allow."""
