@@ -1,5 +1,6 @@
 """The stress profile's rate on Kafka, its memory, and how its judging grows with the history."""
 
+import gc
 import os
 import resource
 import subprocess
@@ -55,6 +56,7 @@ def time_judging(records):
         for name in spool.partitions():
             breaches, _ = judge_partition(name, PartitionHistory(spool.read(name), Windows([])))
             assert breaches == []
+            gc.collect()
         seconds = time.process_time() - started
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 

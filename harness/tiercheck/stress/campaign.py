@@ -61,6 +61,7 @@ class StressOutcome(msgspec.Struct):
     finds: dict[str, StressFind] = {}  # by requirement, or by the ID of the known issue
     totals: dict[str, int] = {}
     doubts: list[str] = []  # each forbids a pass
+    out_of_reach: dict[str, str] = {}  # why a witness cannot appear on this target
     loads: list[LoadReport] = []
 
 
@@ -87,6 +88,8 @@ class Campaign:
                 testbed.clock.pause(0)  # a simulated broker must have run before it is ended
                 how = {"is_simulated": self.is_simulated, "tries_quotas": tries_quotas}
                 plan = plan_for(testbed.handle, f"{seed}:{number}", round_s, **how)
+            # The first round brings the witnesses, which leaves the others free to draw.
+            plan = replace(plan, begins_with_essential_faults=number == 1)
             self._take(plan, number, file_stem, outcome)
             is_spent = time.monotonic() > deadline_s if self.is_simulated else number == rounds
             has_failed = any(name in self._new_in(outcome) for name in outcome.finds)
@@ -131,6 +134,7 @@ class Campaign:
                 outcome.witnesses[kind] = dict(counts + Counter(outcome.witnesses.get(kind, {})))
             totals = load.totals + Counter(rounds=1, blocked=judgement.blocked)
             outcome.totals = dict(totals + Counter(outcome.totals))
+            outcome.out_of_reach |= load.out_of_reach
             outcome.doubts += [*filter(None, [played.abandoned]), *load.doubts]
             if number == 1 or not self.is_simulated:
                 title = counted(plan.nodes, "node") + f", round {number}" * (number > 1)

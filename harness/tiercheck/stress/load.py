@@ -92,6 +92,7 @@ class Load:
         self.unread_topic = ""  # a fault waits for a remote read of it
         self.cut_at_ms: dict[TopicPartition, int] = {}  # nothing later can be judged there
         self.doubts: list[str] = []
+        self.out_of_reach: dict[str, str] = {}  # why a witness cannot appear on this target
         self.is_ending = False
         self.began_ms = self.clock.now_ms()
         self.serials = count()

@@ -64,6 +64,9 @@ class Monitor:
 
     def judge_resources(self, seen: Observations) -> None:
         """A cache fills and then stays. Only a leak raises the low point of every quarter."""
+        if not any(each.processes for each in self._uses):
+            reason = "no process of this broker can be measured"
+            self._load.out_of_reach[StressWitness.STEADY_SECONDS] = reason
         steady = [each for each in self._steady() if each.processes]
         if (size := len(steady) // _PARTS) < _LEAST_SAMPLES_PER_PART:
             return

@@ -1,5 +1,6 @@
 """Injects one seeded fault after another, and heals each."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 
@@ -16,6 +17,7 @@ from tiercheck.scenarios.playing.testbed import FailedRecovery
 from tiercheck.scenarios.strategies import TIERED_TOPIC
 from tiercheck.stress.clients.raw import RawClient
 from tiercheck.stress.fault_kinds import ESSENTIAL_FAULTS, FAULT_KINDS, FaultKind
+from tiercheck.stress.judging.exercised import StressWitness
 from tiercheck.stress.leaders import await_whole, elect, margin_ms
 from tiercheck.stress.load import Load, Window
 from tiercheck.stress.plan import Duty
@@ -28,6 +30,13 @@ _UPTIME_PER_DOWNTIME = 6
 # After this share of the load no process is stopped, so that its resources can be judged.
 _SHARE_WITH_STOPS = 0.6
 _MOST_OPERATIONS_BEFORE_A_CRASH = 30
+_MOST_IDLE_TRIES = 3
+_WITNESSES = {
+    "uploads fail": StressWitness.UPLOADS_AFTER_FAILURE,
+    "reads fail": StressWitness.FULL_READ_AFTER_FAILED_READS,
+    "kill": StressWitness.FULL_READ_AFTER_KILL,
+    "restart": StressWitness.FULL_READ_AFTER_RESTART,
+}
 
 
 class Nemesis:
@@ -35,10 +44,14 @@ class Nemesis:
 
     def __init__(self, load: Load) -> None:
         self.owed = [name for name in ESSENTIAL_FAULTS if name in load.plan.faults]
+        self.owed *= load.plan.begins_with_essential_faults
         self._load = load
         self._raw = RawClient(load, "nemesis")
         self._random = self._raw.random
         self._may_stop_at_s = 0.0
+        self._idle_tries: Counter[str] = Counter()
+        for name in _WITNESSES.keys() - set(load.plan.faults):
+            load.out_of_reach[_WITNESSES[name]] = f"stress spares this target the fault {name!r}"
 
     def run(self) -> Steps[None]:
         """Until the load ends. It leaves no fault in force."""
@@ -58,8 +71,19 @@ class Nemesis:
                 has_fired = yield from self._inject(name, FAULT_KINDS[name], may_stop)
                 load.totals["faults"] += has_fired
                 if name in self.owed:
-                    self.owed.remove(name)
-                    self.owed += [name] * (not has_fired)
+                    self._settle(name, has_fired=has_fired)
+
+    def _settle(self, name: str, *, has_fired: bool) -> None:
+        """Only in Kafka's design is the load sure to make the broker call its store."""
+        self.owed.remove(name)
+        self._idle_tries[name] += not has_fired
+        if not has_fired and (
+            self._load.follows_kafka or self._idle_tries[name] < _MOST_IDLE_TRIES
+        ):
+            self.owed.append(name)
+        elif not has_fired:
+            reason = f"the broker made no such call while {name}"
+            self._load.out_of_reach[_WITNESSES[name]] = reason
 
     def _inject(self, name: str, kind: FaultKind, may_stop: bool) -> Steps[bool]:
         load, began_s = self._load, self._load.clock.monotonic_s()

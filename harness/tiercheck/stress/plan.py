@@ -108,6 +108,7 @@ class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     clients: Annotated[tuple[ClientPlan, ...], msgspec.Meta(max_length=64)]
     faults: tuple[str, ...]
     tries_quotas: bool = False
+    begins_with_essential_faults: bool = True
 
     def __post_init__(self) -> None:
         if self.nodes not in (1, 3):

@@ -17,7 +17,7 @@ from tiercheck.stress.closing.goals import patience_s
 from tiercheck.stress.closing.quotas import try_quotas
 from tiercheck.stress.closing.settling import Settling
 from tiercheck.stress.closing.store import await_idleness, compare_with_metadata, count_leftovers
-from tiercheck.stress.judging.exercised import Observations
+from tiercheck.stress.judging.exercised import Observations, StressWitness
 from tiercheck.stress.leaders import watch_leaders
 from tiercheck.stress.load import Load
 from tiercheck.stress.monitor import Monitor
@@ -106,6 +106,8 @@ class Round:
         load, scheduler = self.load, self._scheduler
         scheduler.start("monitor", self._monitor.run())
         if load.handle.is_foreign:
+            reason = "stress puts a size limit on a tiered topic only on a lone node of its own"
+            load.out_of_reach[StressWitness.EXPIRY_BY_SIZE] = reason
             load.node_count = len((yield from raw.until("it lists its nodes", raw.session.nodes)))
         self._tell("creating topics")
         for turn, topic in enumerate(each for each in load.plan.topics if each.is_shared):

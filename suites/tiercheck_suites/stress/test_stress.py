@@ -84,7 +84,7 @@ _CASES = [
     _case("FETCH-07", _TIERED, *_COLD, *_ABORTS),
     _case("RET-01", _TIERED, _Shown.EVICTION),
     _case("RET-02", _TIERED, *_BY_AGE),
-    _case("RET-03", _TIERED, *_BY_SIZE, Control.RESTART),
+    _case("RET-03", _TIERED, *_BY_SIZE),
     _case("RET-07", _TIERED, *_TRIMMED),
     _case("RET-08", TopicKind.ANY, *_COMPARED),
     _case("ISO-06", TopicKind.ANY, _Shown.COPY_QUOTA, *_UNDER_QUOTA),

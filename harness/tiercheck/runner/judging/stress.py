@@ -89,6 +89,8 @@ class Stress:
         broken = ", ".join(sorted({f.violation.requirement or "" for f in outcome.finds.values()}))
         for witness in witnesses:
             seen = outcome.witnesses.get(topics, {}).get(witness, 0)
+            if not seen and witness in outcome.out_of_reach:
+                raise NotRun(outcome.out_of_reach[witness])
             blamed = f"; a breach of {broken} may be why" if broken and not seen else ""
             self.wait.witness(f"{topics} showed {witness}: {seen:,}{blamed}", seen > 0)
 

@@ -103,6 +103,14 @@ def _fill_and_read(raw: RawClient, partition: LoadedPartition) -> Steps[bool]:
             is_settled = (
                 raw.bounds(partition) is not None and partition.local_start >= filler.offset
             )
+    elif not is_settled and load.handle.offers(Control.LAYOUT):
+        # Nothing shows which uploads are due, but the deletion should have objects to remove.
+        yield from Topics(raw).seal(partition)
+        topic, deadline_s = partition.name.topic, load.clock.monotonic_s() + load.deadlines.prompt_s
+        while load.clock.monotonic_s() < deadline_s:
+            if objects_of(load, topic, load.topic_ids[topic]):
+                break
+            yield load.beat_s / 2
     raw.fetch(partition, 0, Isolation.READ_UNCOMMITTED, _READ_BYTES)
     yield load.beat_s / 10
     return is_settled

@@ -17,6 +17,7 @@ from tiercheck.kafka.session import TopicPartition
 from tiercheck.stress.clients.raw import RawClient
 from tiercheck.stress.clients.readers import group_of, isolation_of, old_place, tailed_by
 from tiercheck.stress.clients.senders import route_of
+from tiercheck.stress.judging.exercised import StressWitness
 from tiercheck.stress.load import Load
 from tiercheck.stress.plan import ClientPlan
 from tiercheck.stress.scheduling import Steps
@@ -160,6 +161,8 @@ def be_a_member(load: Load, client: ClientPlan) -> Steps[None]:
             lambda: raw.session.version_of(messages.JOIN_GROUP),
             lambda _: True,
         )
+    if version < 0:
+        load.out_of_reach[StressWitness.GROUP_RESUMED] = "the broker has no consumer groups"
     while topics and version >= 0 and not load.is_ending:
         with closing(member := _Member(load, client, group)):
             member.client.subscribe(topics, on_assign=member.resume, on_revoke=member.give_up)

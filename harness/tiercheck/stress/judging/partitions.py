@@ -1,5 +1,6 @@
 """Judges a round one partition at a time, so that only that one is in memory."""
 
+import gc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from tiercheck.stress.load import Load
 
 # A log with this many has shown what is wrong with it, and each costs a search.
 _MOST_VIOLATIONS = 200
+_RECORDS_WORTH_A_COLLECTION = 1_000_000
 
 
 class Breach(NamedTuple):
@@ -54,6 +56,8 @@ def judge_partitions(load: Load, tell: Callable[[str], None]) -> RoundJudgement:
         tell(f"judging partition {number} of {len(names)}")
         breaches, witnesses = judge_partition(name, history_of(load, name))
         judgement.breaches += breaches
+        if load.context is not None and load.totals["acknowledged"] > _RECORDS_WORTH_A_COLLECTION:
+            gc.collect()  # a log's model refers to itself, and would outlive its turn
         if witnesses is None:
             judgement.blocked += 1
         elif name.topic in kinds:
