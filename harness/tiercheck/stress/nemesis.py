@@ -77,9 +77,8 @@ class Nemesis:
         """Only in Kafka's design is the load sure to make the broker call its store."""
         self.owed.remove(name)
         self._idle_tries[name] += not has_fired
-        if not has_fired and (
-            self._load.follows_kafka or self._idle_tries[name] < _MOST_IDLE_TRIES
-        ):
+        may_yet_fire = self._load.follows_kafka or self._idle_tries[name] < _MOST_IDLE_TRIES
+        if not has_fired and may_yet_fire:
             self.owed.append(name)
         elif not has_fired:
             reason = f"the broker made no such call while {name}"

@@ -39,7 +39,9 @@ def see(event: Event, log: PortableLog) -> Anomalies:
                 yield anomaly("wrong-offset-answer", expected, stated, "too-high", query="log-end")
         case Wrote(error=ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER):
             expected = "a producer's next sequence to be accepted"
-            yield anomaly("lost-producer-state", expected, error_name(event.error))
+            yield anomaly(
+                "lost-producer-state", expected, error_name(event.error), "producer-state"
+            )
         case Resent():
             yield from _resent(event, log)
 

@@ -1,7 +1,7 @@
 """How a producer's writes reach the broker: through librdkafka, or raw in virtual time."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -60,6 +60,18 @@ def route_of(load: Load, index: int) -> Route:
     if (link := load.handle.client_link) and index % 2:
         return route._replace(bootstrap=f"{HOST}:{link.port}")
     return route._replace(bootstrap=",".join(load.handle.addresses.values()) or route.bootstrap)
+
+
+@contextmanager
+def _fatal_errors() -> Iterator[None]:
+    """confluent-kafka goes on with its callbacks after a fatal error, which wraps that."""
+    try:
+        yield
+    except SystemError as error:
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        raise cause if isinstance(cause, KafkaException) else error from None
 
 
 class LibrarySender:
@@ -128,9 +140,13 @@ class LibrarySender:
                         headers=list(headers) or None,
                     )
         deadline_s = clock.monotonic_s() + self._patience_s
-        with suppress(KafkaException):  # a fatal error
-            while producer.flush(_CALL_S) and clock.monotonic_s() < deadline_s:
-                yield 0
+        try:
+            with _fatal_errors():
+                while producer.flush(_CALL_S) and clock.monotonic_s() < deadline_s:
+                    yield 0
+        except KafkaException as exception:
+            fatal = exception.args[0]
+            errors |= {n: fatal for n in writes if f"{n.topic} [{n.partition}]" in fatal.str()}
         for error in errors.values():
             raise_if_client_is_forbidden(error, "Write")
         return {
@@ -154,7 +170,7 @@ class LibrarySender:
 
     def close(self) -> None:
         """Drops what is unsent, and its connections."""
-        with suppress(KafkaException):
+        with suppress(KafkaException), _fatal_errors():
             self._producer.purge()
             if not self._is_in_transaction:  # closing would abort, and wait without a limit
                 self._producer.close()
@@ -163,7 +179,8 @@ class LibrarySender:
         deadline_s = self._load.clock.monotonic_s() + self._patience_s
         while True:
             try:
-                call(self._load.deadlines.prompt_s)
+                with _fatal_errors():
+                    call(self._load.deadlines.prompt_s)
             except KafkaException as exception:
                 error: KafkaError = exception.args[0]
                 if not error.retriable() or self._load.clock.monotonic_s() > deadline_s:
