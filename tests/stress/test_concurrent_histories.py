@@ -6,14 +6,23 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from history.support import COMPACTED, NOW_MS, anomalies, delete, fetched, put, topic, wrote
+from history import support
+from history.support import COMPACTED, NOW_MS, TIERED, anomalies, delete, fetched, put, topic, wrote
+from tiercheck.catalogue.known_issues import known_issues_of, match
+from tiercheck.faults.rules import Action, Operation
 from tiercheck.history.events import (
     Bounds,
     Committed,
     Created,
+    Faulted,
     Fetched,
+    Healed,
+    NodeLeft,
+    Placed,
     RequestOutcome,
     Resumed,
+    Stop,
+    Stopped,
     Trimmed,
     Wrote,
 )
@@ -22,14 +31,18 @@ from tiercheck.stress.judging.history import PartitionHistory, Windows
 from tiercheck.stress.judging.partitions import judge_partition
 from tiercheck.stress.load import Window
 from tiercheck.stress.spool import Spool
+from tiercheck.wire.codes import ErrorCode
 
 A, B, C = put(0, "a"), put(1, "b"), put(2, "c")
 
 
 def judged(*timed, settings=()):
-    created = replace(topic(settings), is_concurrent=True)
-    return anomalies(
-        created,
+    return anomalies(*concurrent(*timed, settings=settings))
+
+
+def concurrent(*timed, settings=(), nodes=1):
+    return (
+        replace(topic(settings), is_concurrent=True, nodes=nodes),
         *(
             replace(event, client=client, start_ms=NOW_MS + start, end_ms=NOW_MS + end)
             for client, (start, end, event) in enumerate(timed, 1)
@@ -75,6 +88,39 @@ def test_a_group_resumes_at_a_commit_that_nothing_has_replaced(outcome, start, t
     commits = [(1, 2, Committed("g", 1)), (4, 5, Committed("g", 2, outcome))]
     expected = [] if is_legal else ["LOG-22 stale-group-offset"]
     assert judged(*commits, (start, 8, Resumed("g", told))) == expected
+
+
+EMPTY_READS = Faulted(Operation.READ_SEGMENT, Action.EMPTY)
+REFUSED = wrote(
+    put(0), outcome=RequestOutcome.UNKNOWN, error=ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
+)
+WRITTEN, TRIM = (1, 2, wrote(A, B, C)), Trimmed(2, low_watermark=2)
+
+
+@pytest.mark.parametrize(
+    ("timed", "issue"),
+    [
+        (
+            [(3, 3, EMPTY_READS), (5, 5, Healed()), (4, 9, delivered(0, A, C))],
+            "short-stream-skips-records",
+        ),
+        ([(3, 3, EMPTY_READS), (5, 5, Healed()), (6, 9, delivered(0, A, C))], None),
+        (
+            [(3, 3, Stopped(Stop.KILL)), (4, 5, TRIM), (8, 9, Bounds(log_start=0))],
+            "kill-undoes-a-recent-move-of-log-start",
+        ),
+        ([(3, 3, Stopped(Stop.KILL)), (5000, 5001, TRIM), (6000, 6001, Bounds(log_start=0))], None),
+        (
+            [(3, 3, NodeLeft(2, "wipe")), (4, 4, Placed(2, [1, 2, 3])), (5, 6, REFUSED)],
+            "rebuilt-replica-refuses-a-producer",
+        ),
+        ([(4, 4, Placed(2, [1, 2, 3])), (5, 6, REFUSED)], None),
+    ],
+)
+def test_a_known_issue_of_kafka_matches_only_where_its_cause_was_present(timed, issue):
+    (found,) = support.judged(*concurrent(WRITTEN, *timed, settings=TIERED, nodes=3)).violations
+    own = (each for each in known_issues_of("kafka") if each.requirement == found.requirement)
+    assert getattr(match(own, found), "id", None) == issue
 
 
 @pytest.fixture

@@ -73,12 +73,16 @@ def signature(found: Anomaly, event: Event, log: LogModel) -> Fields:
 def _stopped_just_after_a_move(log: LogModel) -> bool:
     """Whether a stop since log start was last stated came before Kafka's checkpoint of it."""
     moved_ms, previous_ms, is_just_after = 0, 0, False
+    stopped_ms = -inf
     for event, floor in log.past[:-1]:
         match event:
             case Stopped():
                 is_just_after |= previous_ms - moved_ms < _JUST_AFTER_MS
+                stopped_ms = event.end_ms if log.ledger.is_concurrent else -inf
             case Trimmed(error=0):
                 moved_ms = event.end_ms
+                # Under load a stop is recorded as it is asked for, so a trim may still get in.
+                is_just_after |= event.start_ms < stopped_ms + _JUST_AFTER_MS
             case Bounds(log_start=int(start)) | Fetched(log_start=int(start)):
                 is_just_after = False
                 moved_ms = event.end_ms if start > floor.log_start else moved_ms
