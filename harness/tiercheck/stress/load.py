@@ -17,7 +17,7 @@ from tiercheck.kafka.transport import Address, TcpTransport, Transport
 from tiercheck.scenarios.playing.testbed import Testbed
 from tiercheck.stress.plan import Duty, Plan, TopicPlan
 from tiercheck.stress.scheduling import Steps
-from tiercheck.stress.spool import Spool
+from tiercheck.stress.spool import Spool, Stamp
 from tiercheck.tiering.topic_settings import sealing_of
 
 
@@ -88,6 +88,7 @@ class Load:
         self.node_count = plan.nodes  # of a foreign cluster too, once it has been asked
         self.away: frozenset[int] = frozenset()
         self.windows: list[Window] = []
+        self.outages: list[Stamp] = []  # when the broker or a node was taken away
         self.disturbances: list[Disturbance] = []
         self.unread_topic = ""  # a fault waits for a remote read of it
         self.cut_at_ms: dict[TopicPartition, int] = {}  # nothing later can be judged there

@@ -183,6 +183,7 @@ class Nemesis:
         assert power is not None
         began = load.spool.stamp()
         load.windows.append(window := Window(began.at_ms))
+        load.outages.append(began)
         load.spool.add(events.Stopped, began.at_ms, began, how=how)
         with load.disturbing(str(how)):
             operations = self._random.randrange(_MOST_OPERATIONS_BEFORE_A_CRASH)
@@ -196,6 +197,7 @@ class Nemesis:
         assert act_on is not None
         node_id, began = self._random.choice(list(load.addresses)), load.spool.stamp()
         load.windows.append(window := Window(began.at_ms))
+        load.outages.append(began)
         load.spool.add(events.NodeLeft, began.at_ms, began, node=node_id, how=name)
         with load.disturbing(f"{name} {node_id}"):
             load.away = frozenset({node_id})

@@ -103,8 +103,10 @@ class _Consumer:
             load.spool.add(Fetched, self._assigned_ms, **asked, **damage)
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self._refused.add(name)
-            if "Offset out of range" in error.str() and offset is not None:
-                refusal = {"offset": offset, "error": ErrorCode.OFFSET_OUT_OF_RANGE}
+            start = self._raw.ask(load.partitions[name], OffsetQuery.LOG_START)
+            if "Offset out of range" in error.str() and offset is not None and start is not None:
+                code = ErrorCode.OFFSET_OUT_OF_RANGE
+                refusal = {"offset": offset, "error": code, "log_start": start}
                 load.spool.add(Fetched, self._assigned_ms, **asked, **refusal, is_buffered=True)
 
     def _resume_refused(self) -> None:

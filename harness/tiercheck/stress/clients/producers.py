@@ -9,6 +9,7 @@ from tiercheck.stress.clients.senders import LibrarySender, RawSender, Sender
 from tiercheck.stress.load import Load
 from tiercheck.stress.plan import ClientKind, ClientPlan, Duty
 from tiercheck.stress.scheduling import Steps
+from tiercheck.stress.spool import Stamp
 from tiercheck.wire.compression import Codec
 from tiercheck.wire.records import Record
 
@@ -41,14 +42,14 @@ class StressProducer:
                 yield from sender.open()
                 is_sound = True
                 while is_sound and not load.is_ending:
-                    step = self._transact(sender) if name else self._send(sender, None, set())
+                    step = self._transact(sender) if name else self._send(sender, None, {})
                     is_sound = yield from step
                 if is_sound:
                     return
 
     def _transact(self, sender: Sender) -> Steps[bool]:
         load, random = self._load, self._random
-        number, touched, is_sound = next(load.serials), set[TopicPartition](), True
+        number, touched, is_sound = next(load.serials), dict[TopicPartition, Stamp](), True
         sends = random.randint(1, 3)
         if random.random() < _LONG_TRANSACTIONS:  # segments then roll while it is open
             sends = int(_LONG_TRANSACTION_BEATS / _BEATS_PER_SEND)
@@ -63,14 +64,17 @@ class StressProducer:
                 continue
             # Its markers may come later. The judge sees from the last stable offset when they have.
             ended = {"transaction": number, "commit": commit, "outcome": RequestOutcome.UNKNOWN}
-            load.spool.add(Ended, asked.at_ms, asked, **name._asdict(), **ended)
+            # Kafka keeps a transaction through an outage, but another broker may abort it then.
+            outages = (at for at in load.outages if touched[name] < at < asked)
+            since = asked if commit or load.follows_kafka else next(outages, asked)
+            load.spool.add(Ended, since.at_ms, since, **name._asdict(), **ended)
             load.spool.add(Ended, asked.at_ms, **name._asdict(), **ended)
         if commit is None:
             load.doubts.append("a commit failed in a way that left its outcome unknown")
         return is_sound and commit is not None
 
     def _send(
-        self, sender: Sender, transaction: int | None, touched: set[TopicPartition]
+        self, sender: Sender, transaction: int | None, touched: dict[TopicPartition, Stamp]
     ) -> Steps[bool]:
         load, random, rate = self._load, self._random, self._load.plan.producer_records_per_s
         choice = load.shared(Duty.TRANSACTIONS if self._is_transactional else None)
@@ -79,7 +83,6 @@ class StressProducer:
         writes = {each.name: draw_records(load, each, random) for each in chosen}
         for records in writes.values():
             load.spool.expect(records)
-        touched.update(writes)
         start_ms = load.clock.now_ms()
         deliveries = yield from sender.send(writes)
         latency_ms, acknowledged = load.clock.now_ms() - start_ms, 0
@@ -99,6 +102,7 @@ class StressProducer:
                 size_bytes=most_bytes(records),
                 transaction=transaction,
             )
+            touched.setdefault(partition.name, load.spool.stamp())
         load.meter(acknowledged=acknowledged, latency_ms=latency_ms)
         now_s, sent = load.clock.monotonic_s(), sum(map(len, writes.values()))
         self._due_s = max(self._due_s + sent / rate, now_s - _MOST_BEATS_BEHIND * load.beat_s)
