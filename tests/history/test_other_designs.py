@@ -27,6 +27,8 @@ from tiercheck.history.events import (
     LookedUp,
     ProvedRemote,
     Span,
+    Stop,
+    Stopped,
     Trimmed,
 )
 from tiercheck.history.witnesses import Witness
@@ -150,3 +152,12 @@ def test_a_lost_record_is_no_sign_of_a_cleaning():
 def test_a_topic_counts_as_cleaned_up_only_if_it_had_objects(had_objects):
     history = [topic(TIERED), Deleted(), Leftovers("first", 0, had_objects=had_objects)]
     assert judged(*history).witnesses[Witness.TOPIC_CLEANED_UP] == had_objects
+
+
+def test_a_stop_may_abort_an_open_transaction_but_never_shows_it():
+    killed = [topic(), wrote(A, transaction=0), wrote(B), Stopped(Stop.KILL)]
+    too_early = ["LOG-19 read-above-last-stable-offset"]
+    assert anomalies(*of_another_design(*killed, fetched_committed(0, B))) == []
+    assert anomalies(*of_another_design(*killed, fetched_committed(0, A, B))) == too_early
+    assert anomalies(*of_another_design(*killed[:-1], fetched_committed(0, B))) == too_early
+    assert anomalies(*killed, fetched_committed(0, B)) == too_early

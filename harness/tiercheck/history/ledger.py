@@ -27,6 +27,7 @@ class Transaction:
     last_offset: int = -1
     commit: bool | None = None  # None until its end is asked for
     has_marker: bool = False
+    may_be_aborted: bool = False  # by the broker, at a stop
     marker_offset: int | None = None
 
 
@@ -44,6 +45,11 @@ class Written:
     def is_aborted(self) -> bool:
         """Whether its transaction was asked to abort."""
         return self.transaction is not None and self.transaction.commit is False
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the broker may have aborted its transaction unasked."""
+        return self.transaction is not None and self.transaction.may_be_aborted
 
     @property
     def is_committed(self) -> bool:
@@ -114,6 +120,11 @@ class WriteHistory:
             transaction.has_marker = True
             transaction.marker_offset = ended.marker_offset
             self._unsettled.pop(ended.transaction, None)
+
+    def doubt_open_transactions(self) -> None:
+        """Takes a stop of a broker that may abort what is open, as a coordinator is free to."""
+        for transaction in self._unsettled.values():
+            transaction.may_be_aborted = True
 
     def place_sighted(self, records: list[Record]) -> None:
         """A write that got no answer has happened once it is read."""
@@ -193,11 +204,11 @@ class WriteHistory:
     @property
     def first_open_offset(self) -> float:
         """Where the first transaction that is open for certain begins, or infinity."""
-        return self._first_offset([t for t in self._unsettled.values() if t.commit is None])
+        return self._first_offset(self._open_for_certain())
 
     def first_open_offset_retained(self, log_start: float) -> float:
         """The same, among the transactions that still have a record in the log."""
-        open_ones = (t for t in self._unsettled.values() if t.commit is None)
+        open_ones = self._open_for_certain()
         return self._first_offset([t for t in open_ones if t.last_offset >= log_start])
 
     @property
@@ -211,6 +222,9 @@ class WriteHistory:
         """The last stable offset must reach this once that transaction has ended."""
         others = (t.may_begin_at for number, t in self._unsettled.items() if number != transaction)
         return min(others, default=self.least_end)
+
+    def _open_for_certain(self) -> list[Transaction]:
+        return [t for t in self._unsettled.values() if t.commit is None and not t.may_be_aborted]
 
     @staticmethod
     def _first_offset(transactions: list[Transaction]) -> float:

@@ -3,7 +3,15 @@
 from tiercheck.faults.rules import Operation
 from tiercheck.history.chaos import Chaos
 from tiercheck.history.contents import Contents
-from tiercheck.history.events import Change, Committed, Created, Event, Fetched, ProvedRemote
+from tiercheck.history.events import (
+    Change,
+    Committed,
+    Created,
+    Event,
+    Fetched,
+    ProvedRemote,
+    Stopped,
+)
 from tiercheck.history.groups import GroupOffsets
 
 
@@ -38,6 +46,8 @@ class PortableLog(Contents):
         match event:
             case ProvedRemote() if not self.is_remote(event.offset):
                 self.proved_remote.append(event.offset)
+            case Stopped() if not self.ledger.is_dense:  # Kafka's design keeps them open
+                self.ledger.doubt_open_transactions()
             case Fetched() if self.allowed.tiers and self.allowed.compacts:
                 self.read_cold.update(r.offset for r in event.records if self.is_remote(r.offset))
         self.groups.apply(event)

@@ -39,7 +39,7 @@ def see(event: Event, log: PortableLog) -> Anomalies:
             is_behind = stands_at is not None and stands_at < log.highest_log_start
             tags = [event.goal.name, *(["below-an-earlier-log-start"] if is_behind else [])]
             found = anomaly(_MISSED[event.goal][0], expected, event.observed, *tags)
-            yield found._replace(fields=_fields(event))
+            yield found._replace(fields=_fields(event, log))
 
 
 def _is_excused(event: Awaited, log: PortableLog) -> bool:
@@ -51,10 +51,12 @@ def _is_excused(event: Awaited, log: PortableLog) -> bool:
     )
 
 
-def _fields(event: Awaited) -> dict[str, FieldValue]:
+def _fields(event: Awaited, log: PortableLog) -> dict[str, FieldValue]:
     match event.goal:
         case Goal.READ | Goal.DELETION:
             return {"error": event.observed}
         case Goal.HIGH_WATERMARK:
             return {"by": "the log end"}
+        case Goal.CLEANING | Goal.IDLE_CLEANING:
+            return {"restarted": bool(log.chaos.stops)}
     return {}

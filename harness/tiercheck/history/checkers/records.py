@@ -56,6 +56,8 @@ def see_isolation(event: Event, log: PortableLog) -> Anomalies:
         if entry is not None and entry.is_aborted:
             yield anomaly("aborted-read", "no aborted record", describe(record), missed=entry)
             return
+        if entry is not None and not entry.is_committed and entry.is_in_doubt:
+            first_open = min(first_open, entry.offset)  # open or aborted, it is hidden
         if record.offset >= first_open:
             expected = f"nothing from offset {first_open} on, where a transaction is open"
             yield anomaly("read-above-last-stable-offset", expected, describe(record))
