@@ -25,6 +25,7 @@ from tiercheck.catalogue.known_issues import known_issues_of
 from tiercheck.catalogue.model import Nature
 from tiercheck.report.comparison.markdown import render_markdown
 from tiercheck.report.comparison.matrix import compare
+from tiercheck.report.comparison.moved_defects import with_defects_moved
 from tiercheck.report.folder import read_report
 from tiercheck.report.model import Verdict
 
@@ -142,3 +143,9 @@ def test_a_finding_names_what_it_rests_on(name, facts):
 )
 def test_a_finding_is_filed_under_its_kind(name, kind):
     assert findings_sections()[name][0] == kind
+
+
+def test_another_products_run_moves_no_defect_of_an_older_report():
+    older = read_report(ROOT / "tests/released/375a067/runs/failed")
+    for report in (older, read_report(report_file("kafka:3.9.2"))):
+        assert with_defects_moved(report, [read_report(report_file("nisshi"))]) == report

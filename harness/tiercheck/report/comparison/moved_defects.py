@@ -21,12 +21,14 @@ _AREA_SINCE_THE_MOVES = "LOG"
 
 
 def with_defects_moved(report: Report, others: Sequence[Report]) -> Report:
-    """The report as it is, unless it is from before the moves and one of the others is not."""
-    newer = [other for other in others if _has_moved(other)]
+    """The report as it is, unless it is from before the moves and another of its product is not.
+
+    That another product breaks a promise in a like way says nothing of this one's defect.
+    """
+    newer = [e for e in others if _has_moved(e) and e.target.name == report.target.name]
     if _has_moved(report) or not report.areas or not newer:
         return report
-    model = next((e for e in reversed(newer) if e.target.name == report.target.name), newer[-1])
-    shown_now = [check for result in model.results for check in result.checks]
+    shown_now = [check for result in newer[-1].results for check in result.checks]
     refiled: dict[str, list[CheckResult]] = {result.requirement: [] for result in report.results}
     for check in (_renamed(check) for result in report.results for check in result.checks):
         for each in _refiled(check, shown_now):
