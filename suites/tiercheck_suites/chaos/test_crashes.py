@@ -172,6 +172,8 @@ def _kill_during_a_pass(cluster: Cluster, hold: Settings, shrink: int) -> bool:
     log, unique_records = _write_long_dirty_log(cluster, hold, shrink)
     first, last = log.ledger.records[0], _write_superseded_record(log)
     is_throttled = _throttle_cleaner(cluster)
+    if not is_throttled:  # a cleaner that ignores the hold may just not have had its turn yet
+        wait.clock.pause(wait.deadlines.round_s)
     if not (is_throttled or _is_held(log, first)):
         raise NotRun("no topic setting holds the cleaner back until a long pass is due")
     log.topic.alter(release)
