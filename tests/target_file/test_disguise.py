@@ -41,6 +41,7 @@ def witnesses(project):
     return "\n".join(fact for check in project.checks().values() for fact in check.witnesses)
 
 
+@pytest.mark.soak  # `make variants` is the short run on another design
 def test_it_passes_every_portable_requirement_of_the_headline_promises(project):
     verdicts = judge(project, DISGUISE, ",".join([*ON_ONE_NODE, "OFF-06"]))
     assert verdicts == dict.fromkeys(ON_ONE_NODE, "pass") | {"OFF-06": "not-applicable"}
