@@ -1,7 +1,6 @@
 """CMP: compaction removes what is superseded, and nothing else."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import pytest
 
@@ -11,15 +10,11 @@ from tiercheck.api import (
     HOUR_MS,
     MINUTE_MS,
     PAUSE_CLEANING,
-    SHORT_DELETE_RETENTION,
-    Batch,
     Capability,
     Cluster,
     Codec,
-    Control,
     Entry,
     ErrorCode,
-    Isolation,
     Log,
     NotApplicable,
     Record,
@@ -31,8 +26,6 @@ from tiercheck.api import (
     attributed_to,
     build_batch,
     cleaning_paused,
-    disruptive,
-    expect,
     expect_cleaned,
     expect_equal,
     expect_error,
@@ -40,28 +33,24 @@ from tiercheck.api import (
     expect_subsequence,
     expect_table,
     fold,
-    full_profile,
     judges,
     let_cleaner_run,
     live_records,
     needs,
     nothing,
-    only_if_owed,
     only_with,
     put,
-    ranges,
     reads_from_log_start,
     requirement,
     tombstone,
     wait_until_cleaned,
     while_sealing,
 )
-from tiercheck_suites.raw_writes import expect_repeat_known, final_answer, write_as_a_new_producer
+from tiercheck_suites.raw_writes import final_answer
+from tiercheck_suites.superseding import WRONG_TABLE, expect_kept, overwrite
 
 pytestmark = needs(Capability.COMPACTION)
 
-_MIB = 1024 * 1024
-_WRONG_TABLE = ("lost-latest-value", "resurrected-key")
 # Keys are bytes. Each group becomes one key in a broker that takes them for something else.
 _KEYS_ALIKE = (
     (b"\0\0\0\xc8", b"\0\0\0\xc9", b"\0\0\0?"),  # text, with what is not UTF-8 replaced
@@ -72,19 +61,8 @@ _KEYS_ALIKE = (
 )
 
 
-def _overwrite(log: Log, key: str, *, at_ms: int | None = None) -> tuple[Record, Record]:
-    (older,), (newer,) = (log.write(put(key, value, at_ms=at_ms)) for value in ("older", "newer"))
-    return older, newer
-
-
-def _expect_kept(log: Log, records: list[Record], what: str) -> None:
-    found = log.read()
-    expect_subsequence("a scan", found, log.ledger.records)
-    expect_present(f"a scan, for {what},", found, records, kind="removed-too-early")
-
-
 @requirement("CMP-01")
-@judges(*_WRONG_TABLE, "unreadable-offset", "stalled-read")
+@judges(*WRONG_TABLE, "unreadable-offset", "stalled-read")
 def test_the_newest_value_of_each_key_is_always_readable(cluster: Cluster) -> None:
     log = cluster.compacted_log()
 
@@ -190,14 +168,14 @@ def test_a_log_with_tiny_indexes_is_cleaned(cluster: Cluster, wait: Waits) -> No
 def test_the_active_segment_is_not_cleaned(cluster: Cluster) -> None:
     log = cluster.compacted_log()
     with cleaning_paused(log):
-        sealed, _ = _overwrite(log, "sealed")
+        sealed, _ = overwrite(log, "sealed")
         log.seal()
         active = log.write(put("in one batch", "older"), put("in one batch", "newer"))
-        active += _overwrite(log, "active")
-        active += _overwrite(log, "sealed", at_ms=sealed.timestamp_ms + 1)
+        active += overwrite(log, "active")
+        active += overwrite(log, "sealed", at_ms=sealed.timestamp_ms + 1)
     log.wait_until_removed([sealed], "a pass has cleaned the sealed segments")
     let_cleaner_run(cluster)
-    _expect_kept(log, active, "the active segment")
+    expect_kept(log, active, "the active segment")
 
 
 @requirement("CMP-05")
@@ -207,15 +185,15 @@ def test_a_record_younger_than_the_minimum_lag_stays(cluster: Cluster) -> None:
     if not alter_if_taken(log.topic, {"min.compaction.lag.ms": HOUR_MS}):
         raise Unsupported("the broker does not take min.compaction.lag.ms")
     old_ms = cluster.now_ms() - 2 * HOUR_MS
-    _overwrite(log, "old", at_ms=old_ms)
+    overwrite(log, "old", at_ms=old_ms)
     log.seal()
     # Neither the records at the ends of its segment nor a later segment tell a record's age.
     log.write(put("old neighbour before", "value", at_ms=old_ms))
-    young = _overwrite(log, "young", at_ms=cluster.now_ms() - HOUR_MS // 2)
+    young = overwrite(log, "young", at_ms=cluster.now_ms() - HOUR_MS // 2)
     log.write_segment([put("old neighbour after", "value", at_ms=old_ms)])
     log.write_segment([put("old, in a later segment", "value", at_ms=old_ms)])
     let_cleaner_run(cluster, alongside=[log])
-    _expect_kept(log, list(young[:1]), "a record younger than the lag")
+    expect_kept(log, list(young[:1]), "a record younger than the lag")
     log.topic.alter({"min.compaction.lag.ms": 1})  # its age may count from its arrival
     wait_until_cleaned(log, young[:1], "the record went once the lag was lowered")
 
@@ -232,7 +210,7 @@ def test_the_maximum_lag_overrides_the_dirty_ratio(cluster: Cluster, wait: Waits
             raise Unsupported("the broker does not take max.compaction.lag.ms")
     # A log that was never cleaned is all dirty, and may count as having reached a ratio of 1.
     for key in ("in a new log", "in a log that has been cleaned"):
-        (overdue, _), (not_due, _) = _overwrite(log, key), _overwrite(control, key)
+        (overdue, _), (not_due, _) = overwrite(log, key), overwrite(control, key)
         log.seal()
         control.seal()
         expect_cleaned(log, [overdue], "what is past the maximum lag", alongside=[control])
@@ -240,233 +218,6 @@ def test_the_maximum_lag_overrides_the_dirty_ratio(cluster: Cluster, wait: Waits
     if not control.still_holds([not_due]):
         raise NotApplicable(nothing_to_override)
     wait.witness("a topic that differs only in a long maximum lag was not cleaned")
-
-
-@requirement("CMP-07")
-@needs(Capability.TRANSACTIONS)
-@judges("removed-too-early")
-def test_cleaning_stops_at_the_last_stable_offset(cluster: Cluster) -> None:
-    log = cluster.compacted_log()
-    transaction = cluster.transactional_writer()
-    with cleaning_paused(log):
-        control, committed = _overwrite(log, "key")
-        log.seal()
-        unstable = log.write(put("key", "undecided"), put("key", "also undecided"), by=transaction)
-        unstable += _overwrite(log, "behind the transaction")
-        log.seal()
-    # A cleaner may leave all of a log alone while it has an open transaction.
-    let_cleaner_run(cluster, alongside=[log])
-    if not log.still_holds([control]):
-        cluster.wait.witness("the cleaner has passed over what precedes the transaction")
-    _expect_kept(log, [committed, *unstable], "records that nothing stable supersedes")
-    transaction.commit()
-    wait_until_cleaned(log, [committed], "the old value went once the transaction committed")
-
-
-def _expect_committed_values(log: Log, *keys: str) -> None:
-    def table(records: list[Record]) -> dict[bytes, bytes]:
-        return {key: value for key, value in fold(records).items() if key.decode() in keys}
-
-    for read, records in reads_from_log_start(log, Isolation.READ_COMMITTED).items():
-        expect_table(read, table(records), table(log.ledger.committed))
-
-
-def _expect_hidden_from_the_start(log: Log, aborted: list[Record]) -> None:
-    """Otherwise the cleaner would get the blame for what any topic does."""
-    shown = [r.offset for r in log.read(isolation=Isolation.READ_COMMITTED) if r in aborted]
-    with attributed_to("LOG-18"):
-        expect(not shown, "aborted-read", "no aborted record", f"offsets {ranges(shown)}")
-
-
-@requirement("CMP-08")
-@needs(Capability.TRANSACTIONS)
-@judges(*_WRONG_TABLE, "not-compacted")
-def test_aborted_records_displace_nothing_and_are_removed(cluster: Cluster) -> None:
-    log = cluster.compacted_log()
-    transaction = cluster.transactional_writer()
-    log.write_segment([put("overwritten", "committed"), put("deleted", "committed")])
-    aborted = log.write(
-        put("overwritten", "aborted"), tombstone("deleted"), put("new", "aborted"), by=transaction
-    )
-    transaction.abort()
-    _expect_hidden_from_the_start(log, aborted)
-    log.run_cleaner()
-    _expect_committed_values(log, "overwritten", "deleted", "new")
-    expect_cleaned(log, aborted, "aborted records")
-    _expect_committed_values(log, "overwritten", "deleted", "new")
-
-
-@requirement("CMP-08")
-@needs(Capability.TRANSACTIONS)
-@judges(*_WRONG_TABLE)
-def test_an_abort_counts_while_its_marker_is_beyond_the_pass(cluster: Cluster, wait: Waits) -> None:
-    log = cluster.compacted_log()
-    transaction = cluster.transactional_writer()
-    with cleaning_paused(log):
-        control, _ = _overwrite(log, "control")
-        committed = log.write(put("overwritten", "committed"))
-        # Nothing follows it while it is undecided, which is the case of CMP-07.
-        aborted = [log.seal(key="overwritten", by=transaction)]
-        transaction.abort()  # its marker opens the active segment
-        _expect_hidden_from_the_start(log, aborted)
-    wait_until_cleaned(log, [control], "a pass has cleaned what precedes the transaction")
-    held = while_sealing(log, lambda: log.still_holds(committed + aborted))
-    wait.until("a pass has chosen between the two values", held, lambda left: len(left) < 2)
-    _expect_committed_values(log, "overwritten")
-
-
-@requirement("CMP-08")
-@needs(Capability.TRANSACTIONS)
-@judges(*_WRONG_TABLE)
-def test_an_abort_takes_none_of_its_producers_commits_along(cluster: Cluster) -> None:
-    log = cluster.compacted_log()
-    alter_if_taken(log.topic, SHORT_DELETE_RETENTION)  # so that the markers may go too
-    transaction = cluster.transactional_writer()
-    log.write(put("before", "committed"), by=transaction)
-    transaction.commit()
-    aborted = log.write(put("before", "aborted"), put("new", "aborted"), by=transaction)
-    transaction.abort()
-    _expect_hidden_from_the_start(log, aborted)
-    log.write(put("after", "committed"), by=transaction)
-    transaction.commit()
-    for _ in range(3):
-        log.run_cleaner()
-        _expect_committed_values(log, "before", "new", "after")
-
-
-@requirement("CMP-08")
-@needs(Capability.TRANSACTIONS, Control.BROKER_SETTINGS)
-@only_if_owed("CMP-16")  # only a cleaner of Kafka's design has its broker settings
-@disruptive
-@judges("unexpected-record")
-def test_an_abort_stays_hidden_when_the_key_map_fills_before_it(cluster: Cluster) -> None:
-    # The least that Kafka takes. It holds under 44,000 keys.
-    answer = cluster.try_set_broker_defaults({"log.cleaner.dedupe.buffer.size": _MIB + 1})
-    if not answer.accepted:
-        raise NotApplicable(f"the broker's cleaner has no key map to make small: {answer}")
-    log = cluster.create_topic(COMPACTED, segment_bytes=_MIB).logs[0]
-    transaction = cluster.transactional_writer()
-    with cleaning_paused(log):
-        control, _ = _overwrite(log, "control")
-        cluster.writer().write_in_bulk(log.name, (put(str(key), "") for key in range(50_000)))
-        start = log.write(put("new", "aborted"), by=transaction)[0].offset
-        transaction.abort()
-        log.seal()
-    wait_until_cleaned(log, [control], "a pass has cleaned a segment with more keys than it maps")
-    let_cleaner_run(cluster)
-    for read, records in log.reads(start, Isolation.READ_COMMITTED).items():
-        expect_subsequence(read, records, log.ledger.committed)
-
-
-class _CleanedProducer(NamedTuple):
-    """An idempotent producer whose first batch has lost records, and whose last has lost all."""
-
-    log: Log
-    written: list[Batch]
-    served: list[Batch]  # as fetches showed them before the cleaning
-
-
-def _batches_of(log: Log, producer_id: int) -> list[Batch]:
-    return [batch for batch in log.batches() if batch.header.producer_id == producer_id]
-
-
-def _empty_a_producers_last_batch(cluster: Cluster) -> _CleanedProducer:
-    """Raw, since confluent-kafka neither shows nor takes sequence numbers."""
-    log = cluster.compacted_log()
-    _, producer = cluster.wait.poll(
-        "the broker gives a producer ID", cluster.probe.init_producer, lambda answer: not answer[0]
-    )
-    now_ms = cluster.now_ms()
-    written = []
-    for sequence, keys in ((0, "abc"), (3, "de")):
-        records = [Record(i, now_ms, key.encode(), b"older") for i, key in enumerate(keys)]
-        batch = build_batch(records, producer=producer._replace(base_sequence=sequence))
-        answer = final_answer(cluster, log, batch)
-        cluster.wait.witness("an idempotent producer has written", not answer.error)
-        written.append(batch.placed(answer.offset, leader_epoch=-1))
-        log.ledger.add(written[-1].records())
-    with attributed_to("LOG-20"):
-        expect_repeat_known(cluster, log, written[-1])
-    served = _batches_of(log, written[0].header.producer_id)
-    last = log.write_segment([put(key, "newer") for key in "acde"])
-    superseded = log.ledger.superseded(last.records[-1].offset + 1)
-    wait_until_cleaned(log, superseded, "the cleaner has emptied the producer's last batch")
-    log.run_cleaner()
-    return _CleanedProducer(log, written, served)
-
-
-def _expect_next_sequence_taken(cluster: Cluster, log: Log, last: Batch) -> None:
-    header, end = last.header, log.log_end()
-    producer = header.producer._replace(base_sequence=header.base_sequence + header.record_count)
-    following = build_batch([Record(0, cluster.now_ms(), b"f", b"value")], producer=producer)
-    answer = final_answer(cluster, log, following)
-    expect_error("the producer's next sequence", answer.error, ErrorCode.NONE)
-    expect(answer.offset >= end, "changed-offset", f"an offset of at least {end}", answer.offset)
-
-
-def _sequences(batches: list[Batch]) -> dict[int, tuple[int, int]]:
-    """The epoch and the sequence at each offset that the batches span, however they are cut."""
-    return {
-        offset: (h.producer_epoch, h.base_sequence + offset - h.base_offset)
-        for h in (batch.header for batch in batches)
-        for offset in range(h.base_offset, h.last_offset + 1)
-    }
-
-
-@requirement("CMP-09")
-@needs(Capability.IDEMPOTENCE)
-@judges("duplicate", "wrong-error", "changed-offset")
-def test_a_cleaned_producer_goes_on(cluster: Cluster) -> None:
-    log, (_, last), _ = _empty_a_producers_last_batch(cluster)
-    expect_repeat_known(cluster, log, last)
-    _expect_next_sequence_taken(cluster, log, last)
-
-
-@requirement("CMP-09")
-@needs(Capability.IDEMPOTENCE)
-@only_if_owed("CMP-17")
-@judges("lost-producer-state")
-def test_cleaned_batches_keep_their_offset_and_sequence_ranges(cluster: Cluster) -> None:
-    """In Kafka's design a new replica learns of the producers from the log alone."""
-    log, written, _ = _empty_a_producers_last_batch(cluster)
-    sent, shown = _sequences(written), _sequences(_batches_of(log, written[0].header.producer_id))
-    offsets = [*(record.offset for record in live_records(log) if record.offset in sent), max(sent)]
-    expect_equal(
-        "lost-producer-state",
-        "(epoch, sequence) at the offsets of the survivor and of the producer's last record",
-        {offset: shown.get(offset) for offset in offsets},
-        {offset: sent[offset] for offset in offsets},
-    )
-
-
-def _expect_producer_known_after(cluster: Cluster, stop: str) -> None:
-    log, (_, last), _ = _empty_a_producers_last_batch(cluster)
-    control = cluster.plain_log()
-    uncleaned = write_as_a_new_producer(cluster, control)
-    cluster.restart(kill=stop == "kill")
-    if control.log_end() > control.ledger.records[-1].offset:  # a kill may cost the newest write
-        with attributed_to("LOG-20"):  # a broker may forget producers without any cleaning
-            expect_repeat_known(cluster, control, uncleaned, after=stop)
-    expect_repeat_known(cluster, log, last)
-    _expect_next_sequence_taken(cluster, log, last)
-
-
-@requirement("CMP-09")
-@needs(Capability.IDEMPOTENCE, Control.RESTART)
-@disruptive
-@judges("duplicate", "wrong-error", "changed-offset")
-def test_a_cleaned_producer_goes_on_after_a_restart(cluster: Cluster) -> None:
-    _expect_producer_known_after(cluster, "restart")
-
-
-@requirement("CMP-09")
-@needs(Capability.IDEMPOTENCE, Control.RESTART)
-@full_profile
-@disruptive
-@judges("duplicate", "wrong-error", "changed-offset")
-def test_a_cleaned_producer_goes_on_after_a_kill(cluster: Cluster) -> None:
-    """A broker that saves its producers when it stops may need the log for them after a kill."""
-    _expect_producer_known_after(cluster, "kill")
 
 
 @requirement("CMP-10")
@@ -508,7 +259,7 @@ def test_retention_applies_only_with_the_delete_policy(
     delete = cluster.plain_log(limit)
     old_ms = cluster.now_ms() - 2 * HOUR_MS
     first = compact.write(put("first", "value", at_ms=old_ms))
-    pairs = {log: _overwrite(log, "key", at_ms=old_ms) for log in (compact, both, delete)}
+    pairs = {log: overwrite(log, "key", at_ms=old_ms) for log in (compact, both, delete)}
     for log in pairs:
         log.seal()
 
@@ -525,7 +276,7 @@ def test_retention_applies_only_with_the_delete_policy(
     start = while_sealing(both, both.log_start, compact)
     wait.for_promise("not-expired", promise, start, has_expired(both))
     compact.run_cleaner()
-    _expect_kept(compact, [*first, pairs[compact][1]], "records past retention under compact alone")
+    expect_kept(compact, [*first, pairs[compact][1]], "records past retention under compact alone")
 
 
 @requirement("CMP-13")
@@ -556,31 +307,14 @@ def test_a_consumer_at_the_head_sees_every_record(cluster: Cluster) -> None:
     expect_present("a consumer that keeps up", seen, written)
 
 
-@requirement("CMP-17")
-@needs(Capability.IDEMPOTENCE)
-@judges("changed-batch")
-def test_a_cleaned_batch_keeps_its_range_and_leader_epoch(cluster: Cluster, wait: Waits) -> None:
-    log, written, served = _empty_a_producers_last_batch(cluster)
-
-    def spans(batches: list[Batch]) -> list[tuple[int, ...]]:
-        headers = (batch.header for batch in batches)
-        return [(h.base_offset, h.last_offset, h.base_sequence, h.leader_epoch) for h in headers]
-
-    # That the emptied batch is there at all is for CMP-09 to judge.
-    cleaned = spans(_batches_of(log, written[0].header.producer_id))
-    wait.witness("a batch of the producer is left", bool(cleaned))
-    expected = f"(first offset, last offset, sequence, leader epoch) among {spans(served)}"
-    expect(set(cleaned) <= set(spans(served)), "changed-batch", expected, cleaned)
-
-
 @requirement("CMP-18")
 @judges("not-compacted")
 def test_the_newest_sealed_segment_is_cleaned(cluster: Cluster, wait: Waits) -> None:
     log = cluster.compacted_log()
-    earlier, _ = _overwrite(log, "earlier")
+    earlier, _ = overwrite(log, "earlier")
     log.seal()
     wait_until_cleaned(log, [earlier], "the cleaner works on this log")
-    older, _ = _overwrite(log, "key")
+    older, _ = overwrite(log, "key")
     log.seal()
     promise = "compaction removes a superseded record although nothing more is written"
     wait.for_promise("not-compacted", promise, lambda: log.still_holds([older]), nothing)

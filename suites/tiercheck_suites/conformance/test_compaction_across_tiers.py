@@ -42,10 +42,23 @@ from tiercheck.api import (
     requirement,
     tombstone,
 )
-from tiercheck_suites.conformance import test_cleaner_load, test_compaction, test_tombstones
+from tiercheck_suites.conformance import (
+    test_cleaned_producers,
+    test_cleaned_transactions,
+    test_cleaner_load,
+    test_compaction,
+    test_tombstones,
+)
 
 pytestmark = needs(Capability.TIERING, Capability.TIERED_COMPACTION, Control.COLD_READS)
 
+_MODULES = (
+    test_compaction,
+    test_cleaned_transactions,
+    test_cleaned_producers,
+    test_tombstones,
+    test_cleaner_load,
+)
 _NOT_ABOUT_COMPACTED_TOPICS = {"TOMB-07"}
 _WRITES_NOTHING = {"CMP-10"}
 _MEASURES_THE_DISK = {"CMP-15"}
@@ -219,7 +232,7 @@ def _as_marks_of_a_case(marks: list[pytest.Mark]) -> Iterator[pytest.MarkDecorat
 
 def _variants() -> Iterator[Any]:
     """Every check of CMP and TOMB, with its own needs, on remote data or on data in both tiers."""
-    for module in (test_compaction, test_tombstones, test_cleaner_load):
+    for module in _MODULES:
         shared = [module.pytestmark.mark] if hasattr(module, "pytestmark") else []
         for check in (each for name, each in vars(module).items() if name.startswith("test_")):
             marks = [*shared, *check.pytestmark]

@@ -74,14 +74,15 @@ def _expect_exact_byte_limits(log: Log, start: int, least_bytes: int) -> None:
     log.wait.witness(f"the limits {limits_bytes} and 2^31-1 were tried")
 
 
-def _limit_fetches_on_a_plain_topic(cluster: Cluster) -> None:
+def _limit_fetches_on_a_plain_topic(cluster: Cluster, least_bytes: int) -> None:
     log = cluster.plain_log()
-    _expect_exact_byte_limits(log, write_batches(log, 4)[0].offset, 0)
+    _expect_exact_byte_limits(log, write_batches(log, 4)[0].offset, least_bytes)
 
 
 @requirement("LOG-10")
-def test_a_fetch_limit_holds_to_the_byte(cluster: Cluster) -> None:
-    _limit_fetches_on_a_plain_topic(cluster)
+@pytest.mark.parametrize("least_bytes", [0, 1], ids=["from-zero", "from-one"])
+def test_a_fetch_limit_holds_to_the_byte(cluster: Cluster, least_bytes: int) -> None:
+    _limit_fetches_on_a_plain_topic(cluster, least_bytes)
 
 
 @requirement("FETCH-05")
@@ -89,7 +90,7 @@ def test_a_fetch_limit_holds_to_the_byte(cluster: Cluster) -> None:
 def test_a_remote_fetch_limit_holds_to_the_byte(cluster: Cluster) -> None:
     log = cluster.tiered_log()
     (segment,) = log.fill_remote(1)
-    with unless_broken_anyway("LOG-10", lambda: _limit_fetches_on_a_plain_topic(cluster)):
+    with unless_broken_anyway("LOG-10", lambda: _limit_fetches_on_a_plain_topic(cluster, 1)):
         _expect_exact_byte_limits(log, segment.first_offset, 1)
 
 
@@ -111,7 +112,7 @@ def test_a_remote_fetch_with_a_limit_of_zero_gets_one_batch(cluster: Cluster, wa
         return [limit for limit, reply in replies.items() if not reply[log.name].batches]
 
     promise, within_s = "a fetch with a limit of 0 gets its first batch", retry_deadline_s(cluster)
-    with unless_broken_anyway("LOG-10", lambda: _limit_fetches_on_a_plain_topic(cluster)):
+    with unless_broken_anyway("LOG-10", lambda: _limit_fetches_on_a_plain_topic(cluster, 0)):
         wait.for_promise(
             "stalled-read", promise, limits_without_data, nothing, within_s=within_s, limit_bytes=0
         )
