@@ -1,26 +1,32 @@
 """CMP: a producer whose records were cleaned away is still known to the broker."""
 
+from typing import NamedTuple
+
 from tiercheck.api import (
     Batch,
     Capability,
     Cluster,
+    Control,
     ErrorCode,
     Log,
     Record,
     Waits,
     attributed_to,
     build_batch,
+    disruptive,
     expect,
     expect_equal,
     expect_error,
+    full_profile,
     judges,
     live_records,
     needs,
+    only_if_owed,
     put,
     requirement,
     wait_until_cleaned,
 )
-from tiercheck_suites.raw_writes import final_answer
+from tiercheck_suites.raw_writes import expect_repeat_known, final_answer, write_as_a_new_producer
 
 pytestmark = needs(Capability.COMPACTION)
 
