@@ -18,6 +18,7 @@ from tiercheck.stores.sample_plugin import SAMPLE_PLUGIN_CLASS, provision_sample
 from tiercheck.targets import base
 from tiercheck.targets.kafka.class_archive import archive_options
 from tiercheck.targets.kafka.nodes import add_linked_nodes, add_lone_node
+from tiercheck.targets.kafka.user_options import user_jvm_options
 from tiercheck.targets.node_settings import LOCAL_TIERED_STORAGE
 from tiercheck.targets.properties_cluster import PropertiesCluster
 from tiercheck.targets.side_servers import GuestPlugin
@@ -122,6 +123,7 @@ class KafkaTarget(base.Target):
         self.kafka_release = self.version
         self.plugin = _PLUGINS[options.store].name
         self._plugin_jars: dict[str, list[Path]] = {"dir": []}
+        self._user_options = user_jvm_options()
 
     def prepare(self, progress: Progress) -> None:
         """Fetches the jars and a JDK, and builds the tap and the class archive."""
@@ -167,7 +169,7 @@ class KafkaTarget(base.Target):
         *,
         options: Sequence[str] = (),
     ) -> PropertiesCluster:
-        """`options`, if there are any, stand in the place of the class archive's."""
+        """`options`, if there are any, stand in the place of the class archive's and the user's."""
         cluster = PropertiesCluster(
             site, self._dialect(), layout=plugin.layout, plugin=plugin.name, guest=guest
         )
@@ -177,7 +179,9 @@ class KafkaTarget(base.Target):
             f"-Duser.home={site.work_folder}",  # where an SDK would look for credentials
         ]
         label, settings = f"Kafka {self.version}", self._settings(plugin)
-        command = partial(self._command, format_id(uuid4()), jars, common)
+        # An agent does not work in a JVM that lists its classes for the archive.
+        last = () if options else self._user_options
+        command = partial(self._command, format_id(uuid4()), jars, common, last)
         if site.nodes == 1:
             add_lone_node(cluster, label, command, settings, self._zookeeper())
         else:
@@ -189,13 +193,14 @@ class KafkaTarget(base.Target):
         cluster_id: str,
         plugin_jars: Sequence[Path],
         common_options: Sequence[str],
+        user_options: Sequence[str],
         node_options: Sequence[str],
         properties: Path,
     ) -> list[str]:
         # Last, since the class archive fits only a class path that begins as its own did.
         classpath = os.pathsep.join((self._classpath, *map(str, plugin_jars)))
         return [
-            *(str(self._java), *JVM_OPTIONS, *common_options, *node_options),
+            *(str(self._java), *JVM_OPTIONS, *common_options, *node_options, *user_options),
             *("-cp", classpath, self._launcher, str(properties), cluster_id),
         ]
 
