@@ -69,6 +69,7 @@ record: .venv/installed
 mutants: .venv/installed
 	$(BIN)/python tools/mutants.py fixed
 	$(BIN)/python tools/mutants.py sim
+	$(BIN)/python tools/mutations.py measure
 
 matrix: .venv/installed test-tools
 	$(BIN)/python tools/matrix.py run
