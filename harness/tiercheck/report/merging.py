@@ -60,6 +60,7 @@ _MUST_AGREE: dict[str, Callable[[Part], object]] = {
     "seed": lambda part: part.report.seed,
     "profile": lambda part: part.report.profile,
     "--duration": lambda part: part.share.duration_s,
+    "--rate": lambda part: part.share.rate_cap_per_s,
     "--allow-not-run": lambda part: part.report.allow_not_run,
     "version of tiercheck": lambda part: part.report.harness_version,
     "catalogue": lambda part: part.report.catalogue_digest,

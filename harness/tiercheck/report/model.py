@@ -144,6 +144,7 @@ class Share(msgspec.Struct, frozen=True):
     catalogue: tuple[str, ...] = ()  # every requirement's ID, in order
     known_issues: tuple[str, ...] = ()  # the IDs of the entries in force
     duration_s: float = 0
+    rate_cap_per_s: int | None = None  # as `--rate` gave it
 
 
 class MomentKind(StrEnum):
@@ -225,6 +226,7 @@ class LoadReport(msgspec.Struct, frozen=True, kw_only=True):
     clients: int
     acknowledged: int  # records
     read: int
+    rate_cap_per_s: int = 0  # the records that the producers were allowed
     samples: tuple[LoadSample, ...] = ()
     faults: tuple[FaultSpan, ...] = ()
     unexplained_errors: tuple[LoggedError, ...] = ()

@@ -36,6 +36,7 @@ class RunHandle(msgspec.Struct, frozen=True):
     own_requirements: tuple[Requirement, ...] = ()  # a team's
     secrets: tuple[Secret, ...] = ()
     has_nodes: bool = False  # the target can start three
+    records_per_s: int | None = None  # caps the load of stress
 
     def catalogue(self) -> Catalogue:
         return load_whole_catalogue().extended(catalogue_of((), self.own_requirements))

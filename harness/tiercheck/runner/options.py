@@ -29,6 +29,7 @@ TEAM_FLAGS = ("suite", "catalogue")
 
 _LONGEST_DURATION_H = 48
 _STRESS_DURATION_S = 300
+_LOWEST_RATE, _HIGHEST_RATE = 50, 100_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class RunOptions:
     allow_not_run: bool = False
     no_known_issues: bool = False
     duration: float = 0  # in seconds
+    rate: int | None = None  # in records a second
     shard: Shard | None = None
     bootstrap: str | None = None
     client_config: Path | None = None
@@ -57,6 +59,8 @@ class RunOptions:
     def __post_init__(self) -> None:
         if self.profile == STRESS and not self.duration:
             object.__setattr__(self, "duration", _STRESS_DURATION_S)
+        if self.rate is not None and self.profile != STRESS:
+            raise UsageError(f"--rate caps the load of --profile {STRESS}, and no other has one")
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> Self:
@@ -84,6 +88,7 @@ class RunOptions:
             words += ("--profile", profile)
         if profile == STRESS:
             words += ("--duration", f"{self.duration:g}s")
+            words += ("--rate", str(self.rate)) if self.rate else ()
         words += [w for n in TEAM_FLAGS for path in getattr(self, n) for w in (f"--{n}", str(path))]
         selection = ("--only", result.requirement, "--seed", str(self.seed))
         return shlex.join(["tiercheck", "run", *words, *selection])
@@ -100,6 +105,16 @@ def duration_s(text: str) -> float:
 def _seed(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**53:  # what any JSON reader can hold
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 2**53 - 1")
+    return int(text)
+
+
+def _rate(text: str) -> int:
+    is_number = text.isdecimal() and len(text) <= len(str(_HIGHEST_RATE))
+    if not is_number or not _LOWEST_RATE <= int(text) <= _HIGHEST_RATE:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number of records a second "
+            f"from {_LOWEST_RATE} to {_HIGHEST_RATE}"
+        )
     return int(text)
 
 
@@ -138,6 +153,11 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "type": duration_s,
         "metavar": "TIME",
         "help": "draw scenarios, or load the broker, for this long in all (stress: 5m)",
+    },
+    "rate": {
+        "type": _rate,
+        "metavar": "RECORDS_PER_S",
+        "help": "cap the load of stress (default: 8000, or 200 with --bootstrap)",
     },
     "shard": {
         "type": shards.parse_shard,

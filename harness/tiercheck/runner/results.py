@@ -157,6 +157,7 @@ class Results:
             tuple(self._catalogue.requirements),
             tuple(issue.id for issue in known_issues),
             options.duration,
+            options.rate,
         )
 
     def _as_selected(self, result: RequirementResult) -> RequirementResult:

@@ -165,7 +165,8 @@ class Run(RunCalls):
             self._loads.append(load)
             self._listener.notice(
                 f"Stress on {load.title}: {load.acknowledged:,} records in {load.seconds:g} s, "
-                f"{load.acknowledged / max(load.seconds, 0.1):,.0f} a second, "
+                f"{load.acknowledged / max(load.seconds, 0.1):,.0f} a second "
+                f"of at most {load.rate_cap_per_s:,}, "
                 f"under {counted(len(load.faults), 'fault')}."
             )
             for error in load.unexplained_errors:
@@ -248,6 +249,7 @@ class Run(RunCalls):
             own_requirements=tuple(self._own_catalogue.requirements.values()),
             secrets=tuple(self.target.secrets),
             has_nodes=self.target.has_nodes,
+            records_per_s=self.options.rate,
         )
         serve(server, RunCalls, self)
 

@@ -75,6 +75,7 @@ class Campaign:
     work_folder: Path
     tell: Callable[[str], None]
     broker_log: Path | None = None
+    records_per_s: int | None = None  # in place of the target's default
 
     def run(
         self, seed: str, nodes: int, seconds: float, file_stem: Path, *, tries_quotas: bool
@@ -87,7 +88,8 @@ class Campaign:
             with self._testbed(seed, nodes) as testbed:
                 testbed.clock.pause(0)  # a simulated broker must have run before it is ended
                 how = {"is_simulated": self.is_simulated, "tries_quotas": tries_quotas}
-                plan = plan_for(testbed.handle, f"{seed}:{number}", round_s, **how)
+                terms = (f"{seed}:{number}", round_s, self.records_per_s)
+                plan = plan_for(testbed.handle, *terms, **how)
             # The first round brings the witnesses, which leaves the others free to draw.
             plan = replace(plan, begins_with_essential_faults=number == 1)
             self._take(plan, number, file_stem, outcome)

@@ -19,6 +19,7 @@ class FaultKind:
     toxic: Toxic | None = None
     stop: Stop | None = None
     outage: NodeAction | None = None
+    moves_replicas: bool = False
 
 
 def _gate(action: Action, operation: Operation, phase: Phase = Phase.BEFORE) -> FaultKind:
@@ -43,6 +44,7 @@ FAULT_KINDS = {
     "uploads hang": _gate(Action.HOLD, _COPY),
     "uploads are slow": _gate(Action.DELAY, _COPY),
     "reads fail": _gate(Action.FAIL, _READ),
+    "reads throw an Error": _gate(Action.ERROR, _READ),
     "reads hang": _gate(Action.HOLD, _READ),
     "reads are slow": _gate(Action.DELAY, _READ),
     "reads find no object": _gate(Action.NOT_FOUND, _READ),
@@ -60,6 +62,7 @@ FAULT_KINDS = {
     "kill": FaultKind(Control.RESTART, stop=Stop.KILL),
     "power loss": FaultKind(Control.POWER_LOSS, stop=Stop.POWER_LOSS),
     "election": FaultKind(Control.NODES),
+    "move replicas": FaultKind(Control.NODES, moves_replicas=True),
     "stop node": FaultKind(Control.STOP_NODE, outage=NodeAction.STOP),
     "kill node": FaultKind(Control.STOP_NODE, outage=NodeAction.KILL),
     "wipe node": FaultKind(Control.WIPE_NODE, outage=NodeAction.KILL),

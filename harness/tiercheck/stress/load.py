@@ -52,6 +52,7 @@ class LoadedPartition:
     stable_end: int = 0
     acknowledged_end: int = 0
     tailed_to: int = 0
+    replicas: frozenset[int] = frozenset()  # as the history last has them
 
 
 @dataclass
@@ -78,6 +79,7 @@ class Load:
         self.plan, self.testbed, self.context = plan, testbed, context
         self.follows_kafka = follows_kafka
         self.handle, self.clock, self.beat_s = testbed.handle, testbed.clock, plan.beat_s
+        self.reader_beat_s = plan.beat_s * plan.rest_factor
         self.deadlines = self.handle.dialect.deadlines
         self.name = f"{testbed.topic.removesuffix('scenario')}stress"
         self.spool = Spool(folder, self.clock)
@@ -132,7 +134,7 @@ class Load:
     def is_disturbed(self) -> bool:
         """Whether an answer that came now might be a stale or a recovering broker's."""
         now_ms = self.clock.now_ms()
-        return any(window.end_ms >= now_ms for window in self.windows[-8:])
+        return any(window.end_ms >= now_ms for window in self.windows)
 
     @contextmanager
     def disturbing(self, what: str, topic: str = "", *, is_fault: bool = True) -> Iterator[None]:

@@ -14,7 +14,7 @@ from tiercheck.stress.load import Load
 from tiercheck.stress.plan import RECORD_BYTES
 from tiercheck.stress.scheduling import Steps
 
-_MOST_SAMPLES = 300
+_FEWEST_SAMPLES, _MOST_SAMPLES = 30, 300
 _PARTS, _LEAST_SAMPLES_PER_PART = 4, 2
 _MIB = 1024 * 1024
 _MEMORY_SLACK_BYTES, _THREAD_SLACK, _FILE_SLACK = 64 * _MIB, 24, 64
@@ -42,7 +42,8 @@ class Monitor:
     def run(self) -> Steps[None]:
         """Until the round is over."""
         load, clock = self._load, self._load.clock
-        interval_s = max(load.beat_s, load.plan.seconds / _MOST_SAMPLES)
+        interval_s = max(load.beat_s, min(load.reader_beat_s, load.plan.seconds / _FEWEST_SAMPLES))
+        interval_s = max(interval_s, load.plan.seconds / _MOST_SAMPLES)
         sampled_s = clock.monotonic_s()
         while True:
             self.note_log_size()

@@ -16,9 +16,10 @@ from tiercheck.kafka.cluster_handle import Control
 from tiercheck.scenarios.playing.testbed import FailedRecovery
 from tiercheck.scenarios.strategies import TIERED_TOPIC
 from tiercheck.stress.clients.raw import RawClient
+from tiercheck.stress.clients.topics import Topics
 from tiercheck.stress.fault_kinds import ESSENTIAL_FAULTS, FAULT_KINDS, FaultKind
 from tiercheck.stress.judging.exercised import StressWitness
-from tiercheck.stress.leaders import await_whole, elect, margin_ms
+from tiercheck.stress.leaders import await_whole, elect, margin_ms, place
 from tiercheck.stress.load import Load, Window
 from tiercheck.stress.plan import Duty
 from tiercheck.stress.scheduling import Steps
@@ -99,6 +100,8 @@ class Nemesis:
             steps = self._stop(kind.stop)
         elif kind.outage is not None:
             steps = self._take_away(name, kind.outage, wipes=kind.need is Control.WIPE_NODE)
+        elif kind.moves_replicas:
+            steps = self._move_replicas()
         else:
             steps = self._pause() if kind.need is Control.PAUSE else self._elect()
         yield from load.in_turn(steps)
@@ -127,6 +130,8 @@ class Nemesis:
             load.unread_topic = topic if rule.operation in READS else ""
             try:
                 yield from load.rest(self._random.uniform(*_FAULT_BEATS))
+                if rule.operation is Operation.COPY and not gate.hits(rule_id):
+                    yield from self._make_an_upload_due(topic)
                 yield from load.rest(_MOST_BEATS_TO_FIRE, unless=lambda: gate.hits(rule_id))
             finally:
                 load.unread_topic = ""
@@ -135,6 +140,13 @@ class Nemesis:
             self._record(events.FaultFired, met, operation=rule.operation, times=hits)
         self._record(events.Healed, met)
         return bool(hits)
+
+    def _make_an_upload_due(self, topic: str) -> Steps[None]:
+        """At a low rate, no segment may fill while the fault lasts."""
+        load = self._load
+        if load.follows_kafka and load.plan.rest_factor > 1:
+            own = [each for each in load.shared() if each.name.topic == topic]
+            yield from Topics(self._raw).seal(self._random.choice(own))
 
     def _topics_for(self, rule: Rule, *, is_owed: bool) -> list[str]:
         """Those on which the broker is likely to make such a call."""
@@ -227,6 +239,18 @@ class Nemesis:
         node_id, names = random.choice(list(load.addresses)), [p.name for p in load.shared()]
         with load.disturbing(f"elect node {node_id}"):
             yield from elect(self._raw, random.sample(names, (len(names) + 2) // 3), node_id)
+
+    def _move_replicas(self) -> Steps[None]:
+        """A node loses some of its replicas, and then builds them anew."""
+        load, random, raw = self._load, self._random, self._raw
+        node_id, shared = random.choice(list(load.addresses)), load.shared()
+        moved, nodes = random.sample(shared, (len(shared) + 7) // 8), frozenset(load.addresses)
+        with load.disturbing(f"move replicas of node {node_id}"):
+            yield from await_whole(raw)
+            yield from place(raw, moved, nodes - {node_id})
+            yield from load.rest(random.uniform(*_FAULT_BEATS))
+            yield from place(raw, moved, nodes)
+            yield from await_whole(raw)
 
     def _recover(self, start: Callable[[], object]) -> None:
         try:

@@ -23,7 +23,11 @@ RETAINED_SEGMENTS = 4  # by a topic that has a size limit
 
 _LEAST_TOPICS, _LEAST_PARTITIONS = 8, 64
 _RECORDS_PER_S, _FOREIGN_RECORDS_PER_S, _SIMULATED_RECORDS_PER_S = 8000, 200, 2500
-_SEGMENTS_PER_PARTITION = 40
+_PRODUCERS = 6
+# A longer load gets more segments and not slower ones, or few of its faults would meet an upload.
+_SEGMENTS_PER_PARTITION, _LONGEST_SEGMENT_S = 40, 15
+# Below this rate the readers slow down with the producers, but only so far that they meet faults.
+_FULL_PACE_RECORDS_PER_S, _GREATEST_REST_FACTOR = 2000, 8
 _SMALLEST_SEGMENT_BYTES, _SIMULATED_SEGMENT_BYTES = 8192, 4096
 _SIMULATED_BEAT_S = 0.1
 _RETENTION_BEATS = 8
@@ -109,6 +113,13 @@ class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     faults: tuple[str, ...]
     tries_quotas: bool = False
     begins_with_essential_faults: bool = True
+    rest_factor: Annotated[float, msgspec.Meta(ge=1, le=100)] = 1  # lengthens the readers' rests
+
+    @property
+    def records_per_s(self) -> int:
+        """The most that its producers write together."""
+        kinds = (ClientKind.PRODUCER, ClientKind.TRANSACTIONAL_PRODUCER)
+        return round(self.producer_records_per_s * sum(c.kind in kinds for c in self.clients))
 
     def __post_init__(self) -> None:
         if self.nodes not in (1, 3):
@@ -129,18 +140,25 @@ def read_plan(path: Path) -> Plan:
 
 
 def plan_for(
-    handle: ClusterHandle, seed: str, seconds: float, *, is_simulated: bool, tries_quotas: bool
+    handle: ClusterHandle,
+    seed: str,
+    seconds: float,
+    records_per_s: int | None = None,
+    *,
+    is_simulated: bool,
+    tries_quotas: bool,
 ) -> Plan:
     """The whole workload, without what the broker lacks or the harness may not do to it."""
     beat_s = _SIMULATED_BEAT_S if is_simulated else 1.0
-    rate = _FOREIGN_RECORDS_PER_S if handle.is_foreign else _RECORDS_PER_S
-    fitting_bytes = int(rate * seconds * RECORD_BYTES / _LEAST_PARTITIONS / _SEGMENTS_PER_PARTITION)
+    rate = records_per_s or (_FOREIGN_RECORDS_PER_S if handle.is_foreign else _RECORDS_PER_S)
+    segment_s = min(seconds / _SEGMENTS_PER_PARTITION, _LONGEST_SEGMENT_S)
+    fitting_bytes = int(rate * segment_s * RECORD_BYTES / _LEAST_PARTITIONS)
     segment_bytes = max(_SMALLEST_SEGMENT_BYTES, fitting_bytes)
     if is_simulated:
-        rate, segment_bytes = _SIMULATED_RECORDS_PER_S, _SIMULATED_SEGMENT_BYTES
+        rate, segment_bytes = records_per_s or _SIMULATED_RECORDS_PER_S, _SIMULATED_SEGMENT_BYTES
     transactional = 2 * handle.offers(Capability.TRANSACTIONS)
     counts = {
-        ClientKind.PRODUCER: 6 - transactional,
+        ClientKind.PRODUCER: _PRODUCERS - transactional,
         ClientKind.TRANSACTIONAL_PRODUCER: transactional,
         ClientKind.TAILING_READER: 2,
         ClientKind.GROUP_MEMBER: 4,
@@ -151,7 +169,7 @@ def plan_for(
         nodes=len(handle.addresses) or 1,
         seconds=seconds,
         beat_s=beat_s,
-        producer_records_per_s=rate / 6,
+        producer_records_per_s=rate / _PRODUCERS,
         segment_bytes=segment_bytes,
         topics=_topics(handle, beat_s, segment_bytes),
         clients=tuple(
@@ -159,6 +177,7 @@ def plan_for(
         ),
         faults=offered_faults(handle),
         tries_quotas=tries_quotas,
+        rest_factor=min(max(1, _FULL_PACE_RECORDS_PER_S / rate), _GREATEST_REST_FACTOR),
     )
 
 

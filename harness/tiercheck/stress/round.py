@@ -91,6 +91,7 @@ class Round:
             clients=len(load.plan.clients),
             acknowledged=self._acknowledged,
             read=load.totals["read"],
+            rate_cap_per_s=load.plan.records_per_s,
             samples=tuple(self._monitor.samples),
             faults=tuple(
                 FaultSpan(each.what, seconds(each.start_ms), seconds(each.end_ms))
@@ -143,9 +144,9 @@ class Round:
             scheduler.start(name, steps)
         yield from load.rest(load.plan.seconds / load.beat_s)
         # A slow host may not have got to all that the requirements rest on.
-        overtime_s = _OVERTIME_IN_PATIENCES * patience_s(load) if load.context else 0
+        overtime_s = _OVERTIME_IN_PATIENCES * patience_s(load)
         yield from load.rest(
-            max(overtime_s, load.plan.seconds) / load.beat_s,
+            (overtime_s if load.context else load.plan.seconds) / load.beat_s,
             unless=lambda: not nemesis.owed and self._monitor.has_steady_stretch,
         )
         load.is_ending, self._monitor.is_sampling = True, False

@@ -154,6 +154,7 @@ class Stress:
                 Path(run.work_folder),
                 tell,
                 None if run.simulator or context.handle.is_foreign else log,
+                run.records_per_s,
             )
             outcome = campaign.run(
                 property_seed(run.seed, self._name, run.shard),
@@ -185,7 +186,8 @@ class Stress:
 def _account(totals: dict[str, int]) -> str:
     counts = ("faults", "trims", "changes", "growths", "deletions")
     done = ", ".join(f"{totals.get(name, 0):,} {name}" for name in counts)
+    blocked = totals.get("blocked", 0)
     return (
         f"in {counted(totals['rounds'], 'round')}, {totals.get('acknowledged', 0):,} records were "
         f"acknowledged and {totals.get('read', 0):,} read, beside {done}"
-    )
+    ) + (f"; a breach ended the judging of {counted(blocked, 'partition')}" if blocked else "")

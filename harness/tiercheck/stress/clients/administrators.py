@@ -55,7 +55,7 @@ def recreate(load: Load, client: ClientPlan) -> Steps[None]:
             for partition in partitions:
                 is_settled &= yield from _fill_and_read(raw, partition)
             yield from load.in_turn(_delete(raw, topic, is_settled))
-            yield from load.rest(3)
+            yield from load.rest(3 * load.plan.rest_factor)
 
 
 def objects_of(load: Load, topic: str, topic_id: str) -> int | None:

@@ -26,6 +26,7 @@ from tiercheck.wire.codes import ErrorCode, OffsetQuery
 
 _MOST_MESSAGES = 20_000
 _POLL_BEATS = 0.25
+_BACKOFF_MS = 100
 _REASSIGN_BEATS = 10
 _MEMBERSHIP_BEATS = (5, 15)
 _SEEK_RECORDS = 1000
@@ -52,8 +53,8 @@ class _Consumer:
                 "max.partition.fetch.bytes": 128 * 1024,
                 # It fetches only once its records have been taken, which bounds its memory.
                 "queued.min.messages": 1,
-                "fetch.queue.backoff.ms": 100,
-                "fetch.error.backoff.ms": 100,
+                "fetch.queue.backoff.ms": int(_BACKOFF_MS * load.plan.rest_factor),
+                "fetch.error.backoff.ms": int(_BACKOFF_MS * load.plan.rest_factor),
             }
             | dict(settings)
         )
@@ -128,12 +129,12 @@ def tail(load: Load, client: ClientPlan) -> Steps[None]:
         while not load.is_ending:
             known = consumer.positions
             consumer.assign({p.name: known.get(p.name, 0) for p in tailed_by(load, client)})
-            until_s = load.clock.monotonic_s() + _REASSIGN_BEATS * load.beat_s
+            until_s = load.clock.monotonic_s() + _REASSIGN_BEATS * load.reader_beat_s
             while not load.is_ending and load.clock.monotonic_s() < until_s:
                 count = consumer.poll()
                 for name, position in consumer.positions.items() if not client.index else ():
                     load.partitions[name].tailed_to = position
-                yield 0 if count == _MOST_MESSAGES else _POLL_BEATS * load.beat_s
+                yield 0 if count == _MOST_MESSAGES else _POLL_BEATS * load.reader_beat_s
 
 
 def seek(load: Load, client: ClientPlan) -> Steps[None]:
@@ -150,7 +151,7 @@ def seek(load: Load, client: ClientPlan) -> Steps[None]:
                 if (count := count + consumer.poll()) > _SEEK_RECORDS or load.is_ending:
                     break
             consumer.assign({})
-            yield from load.rest(1 + count / _SEEK_RECORDS)
+            yield from load.rest((1 + count / _SEEK_RECORDS) * load.plan.rest_factor)
 
 
 def be_a_member(load: Load, client: ClientPlan) -> Steps[None]:

@@ -1,10 +1,12 @@
 """Idempotent and transactional producers, each at its share of the round's rate."""
 
+from collections.abc import Iterable
 from contextlib import closing
 
 from tiercheck.history.events import Ended, RequestOutcome, Wrote
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.stress.clients.contents import MEAN_RECORDS, draw_records, most_bytes
+from tiercheck.stress.clients.raw import RawClient
 from tiercheck.stress.clients.senders import LibrarySender, RawSender, Sender
 from tiercheck.stress.load import Load
 from tiercheck.stress.plan import ClientKind, ClientPlan, Duty
@@ -28,6 +30,7 @@ class StressProducer:
         self._random = load.random(client)
         self._is_transactional = client.kind is ClientKind.TRANSACTIONAL_PRODUCER
         self._due_s = load.clock.monotonic_s()
+        self._shown_topics: set[str] = set()
 
     def run(self) -> Steps[None]:
         """Until the load ends. It leaves no transaction open."""
@@ -56,6 +59,8 @@ class StressProducer:
         while sends and is_sound:
             is_sound = yield from self._send(sender, number, touched)
             sends = 0 if load.is_ending else sends - 1
+        if is_sound and load.plan.rest_factor > 1:
+            self._show_offsets(touched)
         asked = load.spool.stamp()
         commit = yield from sender.end(commit=is_sound and random.random() < _COMMITS)
         for name in sorted(touched):
@@ -70,8 +75,15 @@ class StressProducer:
             load.spool.add(Ended, since.at_ms, since, **name._asdict(), **ended)
             load.spool.add(Ended, asked.at_ms, **name._asdict(), **ended)
         if commit is None:
-            load.doubts.append("a commit failed in a way that left its outcome unknown")
-        return is_sound and commit is not None
+            load.doubts.append(f"a commit's outcome stayed unknown after {sender.failure}")
+        return is_sound and not sender.failure
+
+    def _show_offsets(self, touched: Iterable[TopicPartition]) -> None:
+        """A watcher at a slow pace may never ask while a topic has an open transaction."""
+        for name in (name for name in touched if name.topic not in self._shown_topics):
+            with closing(RawClient(self._load, self._client)) as raw:
+                if raw.bounds(self._load.partitions[name]) and not self._load.is_disturbed:
+                    self._shown_topics.add(name.topic)
 
     def _send(
         self, sender: Sender, transaction: int | None, touched: dict[TopicPartition, Stamp]

@@ -31,6 +31,7 @@ Reply = TypeVar("Reply", bound=_Reply)
 
 _PATIENCE_IN_DEADLINES = 4
 _WRITE_ATTEMPTS = 10
+_MOST_CHARACTERS = 300
 
 
 class RawClient:
@@ -75,7 +76,10 @@ class RawClient:
             if load.windows and load.plan.nodes == 1 and load.is_disturbed:
                 deadline_s = clock.monotonic_s() + within_s  # a restart has a limit of its own
             if clock.monotonic_s() > deadline_s:
-                raise Inconclusive(f"waited {within_s:g} s in vain until {condition}; saw {value}")
+                raise Inconclusive(
+                    f"waited {within_s:g} s in vain until {condition}"
+                    + f"; saw {value}"[:_MOST_CHARACTERS]
+                )
             yield (rest_s := min(2 * rest_s, load.beat_s / 2))
         return value
 

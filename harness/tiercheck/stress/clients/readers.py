@@ -21,6 +21,7 @@ _MAX_BYTES = (1, 700, 4096, 16_384)
 _TAIL_BYTES = 64 * 1024
 _REPLAYED_OFFSETS_PER_BEAT = 3000
 _BOUNDS_PER_BEAT = 16
+_LOOKUPS_PER_FETCH = 0.3
 _GROUP_COORDINATOR = 0
 
 
@@ -66,10 +67,10 @@ def replay(load: Load, client: ClientPlan) -> Steps[None]:
                 terms = (Isolation(is_committed), random.choice(_MAX_BYTES))
                 fetched = raw.fetch(partition, offset, *terms)
                 passed = fetched.next_offset - offset if fetched else 0
-                if fetched and fetched.records and _is_looked_up(partition, client, random):
+                if fetched and fetched.records and _is_looked_up(raw, partition, client):
                     near_ms = random.choice(fetched.records).timestamp_ms + random.randint(-1, 1)
                     raw.look_up(partition, near_ms)
-                yield load.beat_s * (0.05 + passed / _REPLAYED_OFFSETS_PER_BEAT)
+                yield load.reader_beat_s * (0.05 + passed / _REPLAYED_OFFSETS_PER_BEAT)
                 if not passed:
                     break
                 offset += passed
@@ -84,7 +85,7 @@ def watch_offsets(load: Load, client: ClientPlan) -> Steps[None]:
                 if load.is_ending:
                     return
                 raw.bounds(partition)
-                yield load.beat_s / _BOUNDS_PER_BEAT
+                yield load.reader_beat_s / _BOUNDS_PER_BEAT
 
 
 def tail(load: Load, client: ClientPlan) -> Steps[None]:
@@ -118,10 +119,10 @@ def be_a_member(load: Load, client: ClientPlan) -> Steps[None]:
             yield load.beat_s / 2
 
 
-def _is_looked_up(partition: LoadedPartition, client: ClientPlan, random: Random) -> bool:
+def _is_looked_up(raw: RawClient, partition: LoadedPartition, client: ClientPlan) -> bool:
     """On a compacted log, judging a lookup would take a search through all that was cleaned."""
     is_asker = client.kind is ClientKind.RAW_READER and not partition.topic.is_compacted
-    return is_asker and random.random() < 0.3
+    return is_asker and raw.random.random() < _LOOKUPS_PER_FETCH * raw.load.plan.rest_factor
 
 
 def _read_on(raw: RawClient, client: ClientPlan, partition: LoadedPartition, offset: int) -> int:

@@ -40,6 +40,8 @@ Writes = Mapping[TopicPartition, list[Record]]
 class Sender(Protocol):
     """One producer's session. After a write without offsets it may only `end` and `close`."""
 
+    failure: str  # why a transaction could not be ended, which also ends the session
+
     def open(self) -> Steps[None]:
         """Gets a producer ID, which ends any transaction of an earlier session."""
 
@@ -78,6 +80,7 @@ class LibrarySender:
     """A confluent-kafka producer."""
 
     def __init__(self, load: Load, index: int, codec: Codec, transactional_id: str | None) -> None:
+        self.failure = ""
         self._load = load
         self._is_transactional = transactional_id is not None
         self._is_in_transaction = False
@@ -163,9 +166,11 @@ class LibrarySender:
                 self._is_in_transaction = False
                 return True
             if not error.txn_requires_abort():
+                self.failure = error.str()
                 return None
         error = yield from self._complete(self._producer.abort_transaction)
         self._is_in_transaction = error is not None
+        self.failure = "" if error is None else error.str()
         return False  # if the abort has failed, the next session's InitProducerId does it
 
     def close(self) -> None:
@@ -194,6 +199,7 @@ class RawSender:
     """An idempotent producer that sends each batch again until it is answered."""
 
     def __init__(self, load: Load, index: int, codec: Codec, transactional_id: str | None) -> None:
+        self.failure = ""
         self._raw = RawClient(load, index)
         self._codec = codec
         self._id = transactional_id
@@ -221,6 +227,7 @@ class RawSender:
         self._in_transaction.clear()
         end = partial(self._raw.probe.end_transaction, self._id or "", self._stamp, commit=commit)
         answer = yield from self._raw.persist("EndTxn", end)
+        self.failure = error_name(answer.error) if answer.error else ""
         return None if answer.error and commit else commit
 
     def close(self) -> None:
