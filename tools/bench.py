@@ -21,7 +21,7 @@ from rich.console import Console
 from beside_kafka import ready, throughput
 from properties import headline_openings
 from scale import scale
-from stress_bench import stress
+from stress_bench import judging, on_kafka, stress
 from tiercheck.checks.context import Context
 from tiercheck.history import events
 from tiercheck.history.check import check
@@ -173,6 +173,7 @@ if __name__ == "__main__":
     PARTS = {"ready": ready, "throughput": throughput, "scale": scale}
     PARTS |= {"start": start, "quick": quick, "scenarios": scenario_rates, "checking": checking}
     PARTS |= {"stress": stress}
+    HALVES = {"stress-judging": judging, "stress-kafka": on_kafka}
     print(f"{os.cpu_count()} cores")
     for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+        (PARTS | HALVES)[part]()

@@ -35,6 +35,15 @@ def test_a_rule_applies_to_what_it_names(change, action):
     assert len(gate.hits(rule_id)) == (action is Action.FAIL)
 
 
+def test_forgetting_frees_the_journal_and_keeps_the_count_and_the_rules():
+    gate = Gate()
+    rule_id = gate.add(Rule(Action.FAIL, Operation.COPY, "topic"))
+    gate.decide(COPY)
+    gate.forget()
+    assert (gate.journal("topic"), gate.hits(rule_id)) == ([], [COPY])
+    assert (gate.decide(COPY).action, gate.call_count()) == (Action.FAIL, 2)
+
+
 def test_a_rule_lasts_until_healed_and_every_call_is_journalled():
     gate = Gate()
     rule_id = gate.add(Rule(Action.FAIL, Operation.COPY, "topic"))

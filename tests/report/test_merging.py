@@ -169,6 +169,7 @@ def with_share(run, **changes):
         ([replace(SECOND, target=replace(KAFKA, capabilities=("x",)))], "only b has x"),
         ([with_share(SECOND, known_issues=())], "of the known issues, only a has max-timestamp"),
         ([with_share(SECOND, duration_s=5)], "--duration"),
+        ([with_share(SECOND, rate_cap_per_s=500)], "--rate"),
         ([with_share(SECOND, plan=PLAN[:1])], "of the selection, only a has test_max_timestamp"),
         ([with_share(SECOND, plan=PLAN[::-1])], "they dealt the checks differently"),
         ([shard(2, plan=(), interrupted=True)], "b ended before it had its checks; run shard 2/2"),

@@ -3,14 +3,32 @@
 from collections.abc import Iterator
 
 from tiercheck.audit.comparison import ListedObject
+from tiercheck.kafka.session import TopicPartition
 from tiercheck.stores.layouts import Layout, ThreeObjectLayout
+
+_EPOCHS = "leader_epoch_checkpoint"
 
 
 def required_suffixes(layout: Layout) -> tuple[str, ...]:
     """The objects that every finished upload has in this layout."""
     if isinstance(layout, ThreeObjectLayout):
         return ("log", "indexes", "rsm-manifest")
-    return ("log", "index", "timeindex", "leader_epoch_checkpoint")
+    return ("log", "index", "timeindex", _EPOCHS)
+
+
+def lacks_source_files(layout: Layout, name: TopicPartition, topic_id: str, offset: int) -> bool:
+    """Whether an upload of this offset has its leader epochs, and lacks a file that precedes them.
+
+    The epochs come from the broker's memory, so that is an upload whose segment left the disk.
+    """
+    stored = layout.segments(name.topic, topic_id)
+    own = [s for s in stored if s.partition == name.partition and s.start_offset <= offset]
+    return any(
+        _EPOCHS in each.keys_by_suffix
+        and not each.keys_by_suffix.keys() >= set(required_suffixes(layout))
+        for each in own
+        if each.start_offset == own[-1].start_offset
+    )
 
 
 def listed_objects(layout: Layout, topic: str, topic_id: str) -> Iterator[ListedObject]:

@@ -15,6 +15,7 @@ class Gate:
         self._hits: dict[int, list[StoreCall]] = {}
         self._journal_by_topic: defaultdict[str, list[JournalEntry]] = defaultdict(list)
         self._stream_events_by_topic: defaultdict[str, list[StreamEvent]] = defaultdict(list)
+        self._forgotten_calls = 0
 
     def add(self, rule: Rule) -> int:
         """Makes the rule active, and returns its ID."""
@@ -64,8 +65,15 @@ class Gate:
         return list(self._journal_by_topic.get(topic_id, ()))
 
     def call_count(self) -> int:
-        """Returns how many decisions the journal holds, about all topics."""
-        return sum(map(len, self._journal_by_topic.values()))
+        """Returns how many decisions the journal has taken, about all topics."""
+        return self._forgotten_calls + sum(map(len, self._journal_by_topic.values()))
+
+    def forget(self) -> None:
+        """Drops the journal, the stream events and the hits of healed rules."""
+        self._forgotten_calls = self.call_count()
+        self._journal_by_topic.clear()
+        self._stream_events_by_topic.clear()
+        self._hits = {rule_id: self._hits[rule_id] for rule_id in self._active}
 
     def note_stream(self, event: StreamEvent) -> None:
         """Records that a stream from the store was opened, closed or failed."""

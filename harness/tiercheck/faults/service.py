@@ -19,7 +19,7 @@ class GateService:
         self._changed = threading.Condition()
         self.proxy_lag = ProxyLag()
         server.expose("gate", self.ask, self.ask_s3, self.add, self.heal, self.hits, self.journal)
-        server.expose("gate", self.call_count)
+        server.expose("gate", self.call_count, self.forget)
         server.expose("gate", self.note_stream, self.stream_events, self.proxy_lag_s)
         _IN_THIS_PROCESS[server.port] = self
 
@@ -67,6 +67,10 @@ class GateService:
     def call_count(self) -> int:
         with self._changed:
             return self._gate.call_count()
+
+    def forget(self) -> None:
+        with self._changed:
+            self._gate.forget()
 
     def note_stream(self, event: StreamEvent) -> None:
         with self._changed:

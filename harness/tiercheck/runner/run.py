@@ -260,7 +260,9 @@ class Run(RunCalls):
         with self.interrupts.allowed():
             self.target.prepare(status)
         status(f"Starting {self.target.name} {self.target.version}".strip())
-        pool = ClusterPool(self.target, work_folder, self.evidence_folder, self._lose, status)
+        settings = self.target.settings_under_stress if self.options.profile == STRESS else {}
+        folders = (work_folder, self.evidence_folder)
+        pool = ClusterPool(self.target, *folders, self._lose, status, settings)
         self._pool = pool
         self._cleanup.callback(pool.close)
         serve(server, ClusterLender, pool)

@@ -92,7 +92,7 @@ class Campaign:
                 plan = plan_for(testbed.handle, *terms, **how)
             # The first round brings the witnesses, which leaves the others free to draw.
             plan = replace(plan, begins_with_essential_faults=number == 1)
-            self._take(plan, number, file_stem, outcome)
+            self._take(plan, number, file_stem, outcome, is_last=number >= rounds)
             is_spent = time.monotonic() > deadline_s if self.is_simulated else number == rounds
             has_failed = any(name in self._new_in(outcome) for name in outcome.finds)
             if is_spent or outcome.doubts or has_failed:
@@ -100,7 +100,7 @@ class Campaign:
         raise AssertionError  # the count has no end
 
     @contextmanager
-    def play(self, plan: Plan) -> Iterator[tuple[Round, RoundJudgement]]:
+    def play(self, plan: Plan, *, is_last: bool = True) -> Iterator[tuple[Round, RoundJudgement]]:
         """Plays and judges one round. Its spool lasts until the end of the block."""
         folder = Path(mkdtemp(prefix="stress-", dir=self.work_folder))
         tell = (lambda _: None) if self.is_simulated else self.tell
@@ -110,7 +110,7 @@ class Campaign:
                 context = None if self.is_simulated else self.context
                 load = Load(plan, testbed, context, folder, follows_kafka=is_kafkas)
                 played = Round(load, self.broker_log, tell)
-                played.play()
+                played.play(is_last=is_last or self.is_simulated)
             judgement = judge_partitions(load, tell)
             judgement.breaches += (Breach(*each) for each in played.seen.violations)
             judgement.breaches = [b for b in judgement.breaches if self.runner.applies(b.violation)]
@@ -127,10 +127,12 @@ class Campaign:
         found = (each.violation for each in outcome.finds.values())
         return {each.requirement for each in found if not self.runner.known_issue_of(each)}
 
-    def _take(self, plan: Plan, number: int, file_stem: Path, outcome: StressOutcome) -> None:
+    def _take(
+        self, plan: Plan, number: int, file_stem: Path, outcome: StressOutcome, *, is_last: bool
+    ) -> None:
         if self.is_simulated:
             self.tell(f"round {number}, {outcome.totals.get('acknowledged', 0):,} records so far")
-        with self.play(plan) as (played, judgement):
+        with self.play(plan, is_last=is_last) as (played, judgement):
             load = played.load
             for kind, counts in judgement.witnesses.items():
                 outcome.witnesses[kind] = dict(counts + Counter(outcome.witnesses.get(kind, {})))

@@ -10,8 +10,9 @@ from math import inf
 from pathlib import Path
 from random import Random
 
+from tiercheck.audit.listing import lacks_source_files
 from tiercheck.checks.context import Context
-from tiercheck.kafka.cluster_handle import Sealing
+from tiercheck.kafka.cluster_handle import Control, Sealing
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.kafka.transport import Address, TcpTransport, Transport
 from tiercheck.scenarios.playing.testbed import Testbed
@@ -94,6 +95,7 @@ class Load:
         self.disturbances: list[Disturbance] = []
         self.unread_topic = ""  # a fault waits for a remote read of it
         self.cut_at_ms: dict[TopicPartition, int] = {}  # nothing later can be judged there
+        self.stalled_at_empty_upload: set[TopicPartition] = set()  # in the closing's reads
         self.doubts: list[str] = []
         self.out_of_reach: dict[str, str] = {}  # why a witness cannot appear on this target
         self.is_ending = False
@@ -119,6 +121,13 @@ class Load:
             for each in list(self.partitions.values())
             if each.topic.is_shared and (duty is None or duty in each.topic.duties)
         ]
+
+    def has_empty_upload(self, name: TopicPartition, offset: int) -> bool:
+        """Whether the store shows an upload of this offset that had lost its source files."""
+        layout, topic_id = self.testbed.layout, self.topic_ids.get(name.topic)
+        if not (layout and topic_id and self.handle.offers(Control.LAYOUT)):
+            return False
+        return lacks_source_files(layout, name, topic_id, offset)
 
     def random(self, purpose: object) -> Random:
         """A source of draws that no other shares."""

@@ -71,6 +71,8 @@ class Nemesis:
                 may_stop = is_owed or (share < _SHARE_WITH_STOPS and now_s > self._may_stop_at_s)
                 has_fired = yield from self._inject(name, FAULT_KINDS[name], may_stop)
                 load.totals["faults"] += has_fired
+                if load.context is not None and load.handle.offers(Control.GATE):
+                    load.context.gate.forget()  # or its journal would grow with every store call
                 if name in self.owed:
                     self._settle(name, has_fired=has_fired)
 

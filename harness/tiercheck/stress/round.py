@@ -62,17 +62,17 @@ class Round:
         self._loaded_s = 0.0
         self._acknowledged = 0
 
-    def play(self) -> None:
-        """Returns when every client has ended."""
+    def play(self, *, is_last: bool = True) -> None:
+        """Returns when every client has ended. Its topics may stay only if the cluster goes too."""
         with closing(RawClient(self.load, "director")) as raw:
             try:
                 self._scheduler.run(self._direct(raw))
             except (Inconclusive, TargetUnavailable, PromiseBroken) as error:
                 self.abandoned = str(error)
             finally:
-                if self.load.handle.is_foreign:
+                self._monitor.note_log_size()
+                if self.load.handle.is_foreign or not is_last:
                     self._tidy_up(raw)
-        self._monitor.note_log_size()
 
     def report(self, title: str) -> LoadReport:
         """What the page shows of the round."""
@@ -162,9 +162,8 @@ class Round:
             yield load.beat_s / 4
 
     def _tidy_up(self, raw: RawClient) -> None:
-        """A cluster that we did not start is left as it was. Any other goes with the run."""
         load = self.load
         with suppress(TargetUnavailable, Forbidden):
-            raw.admin.begin_deletion(*map(load.topic_name, load.plan.topics))
+            raw.admin.begin_deletion(*{*map(load.topic_name, load.plan.topics), *load.topic_ids})
             for group in {readers.group_of(load, client)[0] for client in load.plan.clients}:
                 raw.admin.delete_group(group)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import MappingProxyType
 from typing import Protocol
 
 from tiercheck.catalogue.known_issues import applicable, known_issues_of
@@ -109,6 +110,9 @@ class Target(ABC):
     # The areas whose `kafka-design` requirements it claims. None: all of them.
     design_areas: frozenset[str] | None = None
     secrets: Sequence[Secret] = ()  # kept out of the report, should the broker repeat one
+    settings_under_stress: Mapping[str, str] = MappingProxyType(
+        {}
+    )  # of every cluster of that profile
 
     def __init__(self, options: TargetOptions) -> None:
         self.options = options

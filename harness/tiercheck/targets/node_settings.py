@@ -69,6 +69,15 @@ def node_settings(*, port: int, controller_port: int, data_folder: Path) -> dict
     }
 
 
+def partition_timers(interval_ms: int) -> dict[str, str]:
+    """Each round of these visits every partition, so with many they take most of the CPU time."""
+    return {
+        "remote.log.manager.task.interval.ms": str(interval_ms),
+        "log.retention.check.interval.ms": str(interval_ms),
+        "log.cleaner.backoff.ms": str(interval_ms),
+    }
+
+
 def proxied_listener(settings: Mapping[str, str], *, port: int, proxy_port: int) -> dict[str, str]:
     """A second listener, so that the broker's own clients and the harness stay clear of toxics."""
     return {

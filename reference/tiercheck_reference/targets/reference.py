@@ -23,6 +23,7 @@ from tiercheck.target_api import (
     node_settings,
     unknown_name,
 )
+from tiercheck.targets.node_settings import partition_timers
 from tiercheck_reference.config.hdfs import HDFS_BACKEND_CLASS
 from tiercheck_reference.config.remote_store import AIVEN_PLUGIN_CLASS
 from tiercheck_reference.config.s3 import S3_BACKEND_CLASS
@@ -38,11 +39,7 @@ _DIALECT = Dialect(
     refusal_of_tiered_compaction={"remote.log.compaction.enable": "false"},
 )
 # Most checks wait for several rounds of these. A round costs this broker less than it does Kafka.
-_TIMERS = {
-    "remote.log.manager.task.interval.ms": "25",
-    "log.retention.check.interval.ms": "25",
-    "log.cleaner.backoff.ms": "25",
-}
+_TIMERS = partition_timers(25)
 # No heartbeat can be late within one process, so a short session is as safe as a long one.
 _REPLICATED = REPLICATED | {"broker.session.timeout.ms": "500"}
 _STORE_SETTINGS = {
@@ -59,6 +56,7 @@ class ReferenceTarget(Target):
     stores: tuple[str, ...] = ("dir", *_STORE_SETTINGS)  # those that the broker has a client for
     version = __version__
     plugin = "built-in"
+    settings_under_stress = partition_timers(200)
 
     def __init__(self, options: TargetOptions) -> None:
         super().__init__(options)

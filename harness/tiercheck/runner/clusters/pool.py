@@ -50,8 +50,13 @@ class ClusterPool(ClusterLender):
         log_folder: Path,
         on_loss: Callable[[str], None],
         progress: Progress,
+        settings: Mapping[str, str] | None = None,
     ) -> None:
-        """`on_loss` is told the cause when a cluster of one node is lost, which ends the run."""
+        """`on_loss` is told the cause when a cluster of one node is lost, which ends the run.
+
+        Every cluster gets `settings`, unless its check has others.
+        """
+        self._settings = settings or {}
         self._target = target
         self._work_folder = work_folder
         self._log_folder = log_folder
@@ -200,7 +205,7 @@ class ClusterPool(ClusterLender):
             if self._first is None:
                 running.start(on_loss, self._progress)
             else:
-                is_alike = not site.settings and site.store == self._target.options.store
+                is_alike = not request.settings and site.store == self._target.options.store
                 running.start(on_loss, first=self._first if is_alike else None)
         except BaseException:
             running.stop() if running else server.close()
@@ -225,7 +230,7 @@ class ClusterPool(ClusterLender):
             self._work_folder / name,
             self._log_folder,
             gate,
-            request.settings,
+            {**self._settings, **request.settings},
             store,
             nodes=3 if request.kind is ClusterKind.THREE_NODES else 1,
             toxiproxy=provision_toxiproxy(progress) if request.has_links else None,

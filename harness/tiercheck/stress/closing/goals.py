@@ -27,8 +27,8 @@ def await_goal(
     observe: Callable[[LoadedPartition], int | None],
     *,
     due_in_s: float = 0,
-) -> Steps[None]:
-    """Records for each partition whether what it shows has reached its target.
+) -> Steps[set[TopicPartition]]:
+    """Records for each partition whether it has reached its target, and gives those that have not.
 
     A broker of another design may put its work off until more is written, so it is given fillers.
     That it still does nothing costs the witness, and breaks no promise.
@@ -61,6 +61,7 @@ def await_goal(
     for name, target in pending.items() if is_owed else ():
         missed = {"goal": goal, "offset": target, "observed": str(highest.get(name, "no answer"))}
         load.spool.add(Awaited, began_ms, **name._asdict(), **missed, reached=False)
+    return set(pending)
 
 
 def await_calm(load: Load) -> Steps[None]:

@@ -31,6 +31,8 @@ class Settling:
         self._partitions = raw.load.shared()
         self._fillers: dict[TopicPartition, Record] = {}
         self._witnesses: dict[TopicPartition, int] = {}
+        # Nothing after a stalled read is judged, so another would only cost a whole wait.
+        self._unreadable: set[TopicPartition] = set()
 
     def run(self) -> Steps[None]:
         """Takes all of its steps."""
@@ -127,11 +129,16 @@ class Settling:
                 wanted = load.shared(Duty.TRANSACTIONS) * load.handle.offers(
                     Capability.TRANSACTIONS
                 )
+            wanted = [each for each in wanted if each.name not in self._unreadable]
             positions = {each.name: each.log_start for each in wanted}
             ends = {each.name: each.acknowledged_end for each in wanted}
-            yield from await_goal(
+            stalled = yield from await_goal(
                 raw, Goal.READ, ends, partial(self._read_on, positions, isolation)
             )
+            self._unreadable |= stalled
+            load.stalled_at_empty_upload |= {
+                n for n in stalled if load.has_empty_upload(n, positions[n])
+            }
 
     def _read_on(
         self, positions: dict[TopicPartition, int], isolation: Isolation, partition: LoadedPartition

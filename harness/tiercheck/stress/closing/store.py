@@ -136,7 +136,10 @@ def _report(load: Load, found: Discrepancy, start_ms: int, seen: Observations) -
     kind, requirement = _BREACHES[found.kind]
     fields: dict[str, FieldValue] = {}
     was_deposed = any(each.what.startswith(("pause node", "cut off")) for each in load.disturbances)
-    if found.kind is DiscrepancyKind.DAMAGED_OBJECT and was_deposed:
-        requirement, fields = "REPL-02", {"after": "a deposed leader's return"}
+    is_missing = found.kind is DiscrepancyKind.MISSING_OBJECT
+    is_empty = is_missing and found.offsets and load.has_empty_upload(name, found.offsets[0])
+    if was_deposed and (is_empty or found.kind is DiscrepancyKind.DAMAGED_OBJECT):
+        kind, requirement = "incomplete-upload", "REPL-02"
+        fields = {"after": "a deposed leader's return"}
     expected = "the store, the segment metadata and the offsets to agree"
     seen.add(Violation(kind, expected, observed, fields, requirement), name)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from tiercheck.catalogue.known.kafka.signatures import signature
-from tiercheck.history.anomalies import registered_kinds
+from tiercheck.catalogue.known.kafka.signatures import Fields, signature
+from tiercheck.history.anomalies import Anomaly, registered_kinds
 from tiercheck.history.check import HistoryJudge
 from tiercheck.history.events import Event
+from tiercheck.history.model import LogModel
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Violation
 from tiercheck.stress.judging.exercised import StressWitnessCount, TopicKind
@@ -54,7 +55,10 @@ def judge_partitions(load: Load, tell: Callable[[str], None]) -> RoundJudgement:
     kinds = {load.topic_name(topic): TopicKind.of(topic) for topic in load.plan.topics}
     for number, name in enumerate(names, 1):
         tell(f"judging partition {number} of {len(names)}")
-        breaches, witnesses = judge_partition(name, history_of(load, name))
+        is_empty = name in load.stalled_at_empty_upload
+        breaches, witnesses = judge_partition(
+            name, history_of(load, name), has_empty_upload=is_empty
+        )
         judgement.breaches += breaches
         if load.context is not None and load.totals["acknowledged"] > _RECORDS_WORTH_A_COLLECTION:
             gc.collect()  # a log's model refers to itself, and would outlive its turn
@@ -66,10 +70,15 @@ def judge_partitions(load: Load, tell: Callable[[str], None]) -> RoundJudgement:
 
 
 def judge_partition(
-    name: TopicPartition, history: PartitionHistory
+    name: TopicPartition, history: PartitionHistory, *, has_empty_upload: bool = False
 ) -> tuple[list[Breach], Counter[str] | None]:
     """The partition's violations, and its witnesses unless one of those has blocked it."""
-    judge, counter = HistoryJudge(history.changes, signature), StressWitnessCount()
+
+    def with_the_store(found: Anomaly, event: Event, log: LogModel) -> Fields:
+        is_cause = has_empty_upload and found.kind == "stalled-read"
+        return signature(found, event, log) | ({"upload_lacks_files": True} if is_cause else {})
+
+    judge, counter = HistoryJudge(history.changes, with_the_store), StressWitnessCount()
     positions: list[tuple[int, int]] = []
     is_blocked = False
     for position, event in enumerate(history):

@@ -19,7 +19,7 @@ from tiercheck.targets import base
 from tiercheck.targets.kafka.class_archive import archive_options
 from tiercheck.targets.kafka.nodes import add_linked_nodes, add_lone_node
 from tiercheck.targets.kafka.user_options import user_jvm_options
-from tiercheck.targets.node_settings import LOCAL_TIERED_STORAGE
+from tiercheck.targets.node_settings import LOCAL_TIERED_STORAGE, partition_timers
 from tiercheck.targets.properties_cluster import PropertiesCluster
 from tiercheck.targets.side_servers import GuestPlugin
 from tiercheck.waiting.deadlines import Deadlines
@@ -115,6 +115,7 @@ class KafkaTarget(base.Target):
 
     name = "kafka"
     stores = base.STORES
+    settings_under_stress = partition_timers(500)
 
     def __init__(self, options: base.TargetOptions) -> None:
         super().__init__(options)

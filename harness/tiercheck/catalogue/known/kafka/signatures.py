@@ -35,6 +35,7 @@ def signature(found: Anomaly, event: Event, log: LogModel) -> Fields:
                 "was_removable": "removable" in found.tags,
                 "log_start_went_back": offset < log.highest_log_start,
                 "killed": chaos.was_killed,
+                "expired_under_another_leader": _may_have_expired_elsewhere(offset, log),
                 "needed_a_second_upload": "second-upload" in found.tags,
             }
         case "read-above-last-stable-offset", Fetched(offset=offset):
@@ -68,6 +69,12 @@ def signature(found: Anomaly, event: Event, log: LogModel) -> Fields:
         case "metadata-stalled", _:
             return {"delete_held": (Operation.DELETE, Action.HOLD) in chaos.faults}
     return {}
+
+
+def _may_have_expired_elsewhere(offset: int, log: LogModel) -> bool:
+    """Whether remote retention, and no trim, may have passed the offset on an earlier leader."""
+    is_expirable = log.allowed.tiers and log.trimmed_to <= offset < log.greatest_log_start()
+    return is_expirable and log.chaos.leader_changes > 0
 
 
 def _stopped_just_after_a_move(log: LogModel) -> bool:
