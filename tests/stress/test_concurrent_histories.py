@@ -123,6 +123,21 @@ def test_a_known_issue_of_kafka_matches_only_where_its_cause_was_present(timed, 
     assert getattr(match(own, found), "id", None) == issue
 
 
+@pytest.mark.parametrize(
+    ("before", "issue"),
+    [
+        (Placed(2, [1, 2, 3]), "new-leader-misses-a-remote-expiry"),
+        (NodeLeft(2, "pause"), None),
+    ],
+)
+def test_an_expired_offset_at_log_start_is_excused_only_under_a_new_leader(before, issue):
+    refused = Fetched(0, error=ErrorCode.OFFSET_OUT_OF_RANGE, log_start=0)
+    timed = (WRITTEN, (4, 4, before), (9000, 9001, refused))
+    history = concurrent(*timed, settings=TIERED | {"retention.ms": "1000"}, nodes=3)
+    (found,) = support.judged(*history).violations
+    assert getattr(match(known_issues_of("kafka"), found, found.requirement), "id", None) == issue
+
+
 @pytest.fixture
 def spool(tmp_path):
     spool = Spool(tmp_path, SimpleNamespace(now_ms=count(NOW_MS).__next__))

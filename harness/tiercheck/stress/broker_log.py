@@ -3,12 +3,18 @@
 import re
 from bisect import bisect_right
 from collections import Counter
+from itertools import chain, pairwise
 from pathlib import Path
 
 from tiercheck.report.model import LoggedError
 from tiercheck.stress.load import Load
 
 _ERROR = re.compile(rb"\b(?:ERROR|FATAL|CRITICAL|PANIC)\b.*")
+# Faults strike so often that one is always near, but none explains a mistake in the broker's code.
+_PROGRAMMING_ERROR = re.compile(
+    rb"\b(?:NullPointer|IllegalState|ConcurrentModification|ClassCast|NoSuchElement"
+    rb"|\w*IndexOutOfBounds|Arithmetic)Exception\b.*|\b(?:Assertion|OutOfMemory)Error\b.*"
+)
 _HEAD_BYTES = 160  # the level stands near the start of its line
 _VARYING = re.compile(r"[\w.-]*stress-[\w-]+|[\w-]{22}\b|\d+")
 _MOST_SHAPES, _MOST_CHARACTERS = 20, 300
@@ -24,7 +30,7 @@ def unexplained_errors(log: Path, sizes: list[tuple[int, int]], load: Load) -> l
     first: dict[str, tuple[str, float]] = {}
     with log.open("rb") as lines:
         position = lines.seek(sizes[0][1])
-        for line in lines:
+        for line, following in pairwise(chain(lines, [b""])):
             index, position = (
                 bisect_right(sizes, position, key=lambda s: s[1]),
                 position + len(line),
@@ -34,8 +40,13 @@ def unexplained_errors(log: Path, sizes: list[tuple[int, int]], load: Load) -> l
             if not _ERROR.search(line, 0, _HEAD_BYTES) or not (found := _ERROR.search(line)):
                 continue
             text = found[0].decode(errors="replace").strip()
-            if not _is_explained(text, sizes[index - 1][0], sizes[index][0], load):
-                counts[shape := _VARYING.sub("", text)[:_HEAD_BYTES]] += 1
+            # A JVM puts the exception on the next line, which has no level.
+            thrown = b"" if _ERROR.search(following, 0, _HEAD_BYTES) else following
+            if mistake := _PROGRAMMING_ERROR.search(thrown, 0, _MOST_CHARACTERS):
+                text = f"{text[:_HEAD_BYTES]}: {mistake[0].decode(errors='replace').strip()}"
+            is_mistake = mistake or _PROGRAMMING_ERROR.search(found[0], 0, _MOST_CHARACTERS)
+            if is_mistake or not _is_explained(text, sizes[index - 1][0], sizes[index][0], load):
+                counts[shape := _VARYING.sub("", text)[:_MOST_CHARACTERS]] += 1
                 at_s = (sizes[index][0] - load.began_ms) / 1000
                 first.setdefault(shape, (text[:_MOST_CHARACTERS], round(at_s, 1)))
     return [LoggedError(*first[shape], count) for shape, count in counts.most_common(_MOST_SHAPES)]
@@ -47,6 +58,11 @@ def _is_explained(text: str, after_ms: int, before_ms: int, load: Load) -> bool:
     return any(
         each.start_ms <= before_ms
         and after_ms <= each.end_ms + aftermath_ms
-        and (each.topic in text or load.name not in text)
+        and (not each.topic or load.name not in text or _names(text, each.topic))
         for each in load.disturbances
     )
+
+
+def _names(text: str, topic: str) -> bool:
+    """One topic's name may begin with another's."""
+    return re.search(rf"{re.escape(topic)}(?!-?[a-z])", text) is not None

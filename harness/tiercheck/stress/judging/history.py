@@ -63,6 +63,8 @@ class PartitionHistory:
             case events.Fetched() if self._created.nodes > 1:
                 # A fetch, unlike ListOffsets, is answered before a leader knows its high watermark.
                 return replace(event, last_stable_offset=None, log_end=None)
+            case events.Trimmed() if event.error and self._windows.overlap(event):
+                return None  # a new leader's high watermark may still be below the offset
             case (
                 events.Bounds()
                 | events.LookedUp()

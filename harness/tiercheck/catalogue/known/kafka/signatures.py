@@ -73,7 +73,8 @@ def signature(found: Anomaly, event: Event, log: LogModel) -> Fields:
 
 def _may_have_expired_elsewhere(offset: int, log: LogModel) -> bool:
     """Whether remote retention, and no trim, may have passed the offset on an earlier leader."""
-    is_expirable = log.allowed.tiers and log.trimmed_to <= offset < log.greatest_log_start()
+    has_limit = log.allowed.tiers and min(log.allowed.total) < inf
+    is_expirable = has_limit and log.trimmed_to <= offset < log.greatest_log_start()
     return is_expirable and log.chaos.leader_changes > 0
 
 
