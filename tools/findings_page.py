@@ -210,8 +210,9 @@ def _rate(entry):
 
 def _command(entry, release):
     check = shlex.quote(keyword_of(entry))
+    profile = "stress" if "under_stress" in entry.check else "full"
     return (
-        f"pytest --pyargs tiercheck_suites --target kafka:{release} --tiercheck-profile full "
+        f"pytest --pyargs tiercheck_suites --target kafka:{release} --tiercheck-profile {profile} "
         f"--tiercheck-no-known-issues \\\n  -k {check}"
     )
 
