@@ -88,8 +88,8 @@ class Campaign:
             with self._testbed(seed, nodes) as testbed:
                 testbed.clock.pause(0)  # a simulated broker must have run before it is ended
                 how = {"is_simulated": self.is_simulated, "tries_quotas": tries_quotas}
-                terms = (f"{seed}:{number}", round_s, self.records_per_s)
-                plan = plan_for(testbed.handle, *terms, **how)
+                name, rate = f"{seed}:{number}", self.records_per_s
+                plan = plan_for(testbed.handle, name, round_s, rate, **how)
             # The first round brings the witnesses, which leaves the others free to draw.
             plan = replace(plan, begins_with_essential_faults=number == 1)
             self._take(plan, number, file_stem, outcome, is_last=number >= rounds)
