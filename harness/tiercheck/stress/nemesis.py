@@ -114,6 +114,8 @@ class Nemesis:
 
     def _fault_the_store(self, name: str, rule: Rule) -> Steps[bool]:
         load, gate, store = self._load, self._load.testbed.gate, self._load.handle.store
+        if name in self.owed and not self._topics_for(rule, is_owed=True):
+            yield from self._make_remote_data()
         if gate is None or not (choice := self._topics_for(rule, is_owed=name in self.owed)):
             return False
         topic = self._random.choice(choice)
@@ -149,6 +151,16 @@ class Nemesis:
         if load.follows_kafka and load.plan.rest_factor > 1:
             own = [each for each in load.shared() if each.name.topic == topic]
             yield from Topics(self._raw).seal(self._random.choice(own))
+
+    def _make_remote_data(self) -> Steps[None]:
+        """At a low rate, the load would go on for minutes until a read fault had any to meet."""
+        load, raw = self._load, self._raw
+        fitting = [each for each in load.shared() if each.topic.settings == TIERED_TOPIC]
+        if load.follows_kafka and load.plan.rest_factor > 1 and fitting:
+            yield from Topics(raw).seal(partition := fitting[0])
+            yield from load.rest(
+                _MOST_BEATS_TO_FIRE, unless=lambda: raw.bounds(partition) and partition.local_start
+            )
 
     def _topics_for(self, rule: Rule, *, is_owed: bool) -> list[str]:
         """Those on which the broker is likely to make such a call."""
