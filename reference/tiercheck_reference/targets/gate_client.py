@@ -19,13 +19,16 @@ class GateClient:
     def __init__(self, endpoint: ControlEndpoint) -> None:
         self._endpoint = endpoint
         self._idle: list[_Connection] = []
+        self._notes: set[asyncio.Task[bytes]] = set()  # the loop holds its tasks only weakly
 
     async def ask(self, call: StoreCall) -> Action:
         return msgspec.json.decode(await self._call("ask", call=call), type=Action)
 
     async def note_stream(self, event: StreamEvent) -> None:
         """It arrives even if the read is cancelled, or a closed stream would pass for a leak."""
-        await asyncio.shield(self._call("note_stream", event=event))
+        self._notes.add(note := asyncio.ensure_future(self._call("note_stream", event=event)))
+        note.add_done_callback(self._notes.discard)
+        await asyncio.shield(note)
 
     def close(self) -> None:
         while self._idle:
