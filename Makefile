@@ -50,7 +50,7 @@ stress: .venv/installed
 	$(BIN)/tiercheck run --target reference --profile stress --duration 1m --seed $(SEED) --out $(RUNS)/stress
 
 confirm-mutants: .venv/installed
-	$(BIN)/python tools/mutants.py confirm
+	$(BIN)/python tools/mutants.py confirm --sample 60
 
 variants: .venv/installed
 	$(BIN)/python tools/variants.py short
@@ -83,6 +83,7 @@ bench: .venv/installed
 
 soak: .venv/installed
 	$(BIN)/pytest -m soak
+	$(BIN)/python tools/mutants.py confirm
 	$(BIN)/python tools/mutants.py confirm-rest
 	$(BIN)/python tools/variants.py all
 	$(BIN)/tiercheck run --target kafka $(THREE_NODES) --out $(RUNS)/three-nodes-kafka

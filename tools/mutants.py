@@ -1,6 +1,7 @@
 """Shows that the suites catch the mutants.
 
     mutants.py confirm [NAME...]        runs each against the fastest check that caught it
+    mutants.py confirm --sample COUNT   does so for that many, which the source decides
     mutants.py confirm-rest [NAME...]   runs each against the other checks recorded for it
     mutants.py fixed [NAME...]          finds the fixed checks that catch each
     mutants.py new                      records what is not on record yet, for `make record`
@@ -22,6 +23,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -29,6 +31,7 @@ from check_functions import check_functions, function_of
 from mutant_records import load, save, write
 from properties import openings
 from recorded_failures import never_seen_to_fail, requirement_of
+from source_digest import source_digest
 from tiercheck.report.folder import read_report
 from tiercheck.report.model import Verdict
 from tiercheck.report.verdicts import mutant_caught
@@ -222,6 +225,7 @@ def main():
     parser.add_argument("--check", metavar="ID", help="for record: test_name or test_name[case]")
     parser.add_argument("--jobs", type=int, help="default: 6, as runs mostly wait; 2 for sim")
     parser.add_argument("--seconds", type=float, default=60, help="of CPU time per mutant on sim")
+    parser.add_argument("--sample", type=int, metavar="COUNT", help="takes only that many mutants")
     arguments = parser.parse_intermixed_args()
     rows = load()
     if unknown := [name for name in arguments.names if name not in rows]:
@@ -229,6 +233,9 @@ def main():
     if (arguments.mode == "record") != bool(arguments.check and arguments.names):
         parser.error("record takes a mutant's name and --check, and no other mode takes --check")
     names = arguments.names or list(rows)
+    if arguments.sample:
+        # The same source gets the same sample, and successive changes get through them all.
+        names = Random(source_digest()).sample(names, min(arguments.sample, len(names)))
     if arguments.mode == "confirm-rest":
         names = [name for name in names if rows[name].get("other_checks")]
     if arguments.mode == "new":
