@@ -110,9 +110,8 @@ class Target(ABC):
     # The areas whose `kafka-design` requirements it claims. None: all of them.
     design_areas: frozenset[str] | None = None
     secrets: Sequence[Secret] = ()  # kept out of the report, should the broker repeat one
-    settings_under_stress: Mapping[str, str] = MappingProxyType(
-        {}
-    )  # of every cluster of that profile
+    # The broker settings of every cluster of the stress profile.
+    settings_under_stress: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, options: TargetOptions) -> None:
         self.options = options
