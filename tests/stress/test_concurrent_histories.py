@@ -21,6 +21,7 @@ from tiercheck.history.events import (
     Placed,
     RequestOutcome,
     Resumed,
+    StayedDown,
     Stop,
     Stopped,
     Trimmed,
@@ -163,3 +164,10 @@ def test_offsets_are_not_judged_while_the_leader_may_be_stale(spool):
     assert judge_partition(name, history_in(spool, Window(NOW_MS + 2, NOW_MS + 3)))[0] == []
     (breach,), _ = judge_partition(name, history_in(spool, Window(0, NOW_MS)))
     assert breach.violation.requirement == "LOG-06"
+
+
+def test_a_broker_that_stays_down_is_judged_after_the_clients_part_has_been_cut(spool):
+    spool.add(StayedDown, NOW_MS + 2, topic="t", how=Stop.KILL, cause="a torn segment")
+    history = PartitionHistory(spool.read(name := TopicPartition("t", 0)), Windows([]), NOW_MS)
+    (breach,), _ = judge_partition(name, history)
+    assert breach.violation.kind == "failed-recovery"

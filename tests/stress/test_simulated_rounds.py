@@ -2,6 +2,7 @@
 
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -10,9 +11,12 @@ from msgspec.structs import replace
 from tiercheck.errors import UsageError
 from tiercheck.history.witnesses import Witness
 from tiercheck.kafka.cluster_handle import Capability
+from tiercheck.kafka.transport import BadReply
+from tiercheck.outcomes import Violation
 from tiercheck.report.views.plots import plots_of
 from tiercheck.scenarios.played import ScenarioRunner
 from tiercheck.stress.campaign import Campaign
+from tiercheck.stress.clients.raw import RawClient
 from tiercheck.stress.judging.exercised import TopicKind
 from tiercheck.stress.judging.partitions import history_of
 from tiercheck.stress.plan import plan_for, read_plan
@@ -66,6 +70,33 @@ def test_a_sound_round_repeats_byte_for_byte(tmp_path):
 def test_a_mutant_breaks_its_requirement(tmp_path, mutant, role, requirement):
     with campaign(tmp_path, mutant).play(small_plan(role)) as (_, judgement):
         assert requirement in {each.violation.requirement for each in judgement.breaches}
+
+
+@pytest.mark.parametrize("api", ["Produce", "EndTxn", "DeleteRecords"])
+def test_a_request_that_is_under_way_when_the_round_is_abandoned_is_no_breach(
+    tmp_path, monkeypatch, api
+):
+    persist, calls = RawClient.persist, []
+
+    def losing_answers(client, asked, request):
+        answer = yield from persist(client, asked, request)
+        calls.append(asked)
+        while asked == api and calls.count(api) > 3:
+            yield 1
+        return answer
+
+    monkeypatch.setattr(RawClient, "persist", losing_answers)
+    with campaign(tmp_path).play(replace(small_plan("plain"), faults=())) as (played, judgement):
+        assert "got no answer to a last request" in played.abandoned
+        assert judgement.breaches == []
+
+
+def test_a_malformed_reply_that_ends_a_round_is_a_breach(tmp_path, monkeypatch):
+    error = BadReply("it does not decode")
+    error.violation = Violation("malformed-reply", "an answer", "garbage", {}, "LOG-01")
+    monkeypatch.setattr(RawClient, "look_up", Mock(side_effect=error))
+    with campaign(tmp_path).play(small_plan("plain")) as (_, judgement):
+        assert [each.violation for each in judgement.breaches] == [error.violation]
 
 
 @pytest.mark.parametrize("capabilities", [frozenset(), frozenset(Capability)])

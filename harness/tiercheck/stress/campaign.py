@@ -45,7 +45,7 @@ _MOST_SHRUNK = 2
 
 
 class StressFind(msgspec.Struct, frozen=True):
-    """The first violation of one requirement, or of one known issue, with what shows it."""
+    """The first violation of a requirement, or of a known issue under it, with what shows it."""
 
     violation: Violation
     story: str
@@ -58,7 +58,7 @@ class StressOutcome(msgspec.Struct):
 
     cluster_name: str = ""
     witnesses: dict[TopicKind, dict[str, int]] = {}
-    finds: dict[str, StressFind] = {}  # by requirement, or by the ID of the known issue
+    finds: dict[str, StressFind] = {}  # by requirement, and the ID of a known issue
     totals: dict[str, int] = {}
     doubts: list[str] = []  # each forbids a pass
     out_of_reach: dict[str, str] = {}  # why a witness cannot appear on this target
@@ -141,11 +141,13 @@ class Campaign:
             outcome.out_of_reach |= load.out_of_reach
             outcome.doubts += [*filter(None, [played.abandoned]), *load.doubts]
             if number == 1 or not self.is_simulated:
-                title = counted(plan.nodes, "node") + f", round {number}" * (number > 1)
+                title = counted(load.node_count, "node") + f", round {number}" * (number > 1)
                 outcome.loads.append(played.report(title))
             for breach in judgement.breaches:
                 issue = self.runner.known_issue_of(breach.violation)
-                if (label := issue or breach.violation.requirement or "") in outcome.finds:
+                # One known issue may break several requirements, and none of those may pass.
+                label = ".".join(filter(None, (breach.violation.requirement, issue)))
+                if label in outcome.finds:
                     continue
                 stem = Path(f"{file_stem}.{label}")
                 if self.is_simulated and not issue and len(self._new_in(outcome)) < _MOST_SHRUNK:
@@ -194,7 +196,7 @@ def tell_breach(load: Load, breach: Breach) -> str:
     """Where and when a violation was seen, and what had last been done to the broker."""
     plan, topic = load.plan, breach.partition.topic if breach.partition else ""
     lines = [
-        f"A round with the seed {plan.seed!r} on {counted(plan.nodes, 'node')}: "
+        f"A round with the seed {plan.seed!r} on {counted(load.node_count, 'node')}: "
         f"{counted(len(plan.topics), 'topic')}, {counted(len(plan.clients), 'client')} and "
         f"{counted(len(plan.faults), 'kind')} of fault for {plan.seconds:g} s."
     ]

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -102,6 +102,7 @@ class Load:
         self.began_ms = self.clock.now_ms()
         self.serials = count()
         self.totals: Counter[str] = Counter()
+        self._unanswered: dict[object, tuple[frozenset[TopicPartition], int]] = {}
         self._traffic = Traffic()
         self._metering = threading.Lock()
         self._turn = threading.Lock()
@@ -154,6 +155,21 @@ class Load:
             yield
         finally:
             noted.end_ms = self.clock.now_ms()
+
+    @contextmanager
+    def requesting(self, names: Iterable[TopicPartition]) -> Iterator[None]:
+        """For a request that changes these partitions, and that is recorded after its answer.
+
+        If the round is abandoned first, others may have seen an effect that no event explains.
+        """
+        self._unanswered[request := object()] = (frozenset(names), self.clock.now_ms())
+        yield
+        del self._unanswered[request]
+
+    def judged_until_ms(self, name: TopicPartition) -> float:
+        """From this time on, the partition's history may lack something that was done to it."""
+        begun_ms = [at_ms for names, at_ms in list(self._unanswered.values()) if name in names]
+        return min([self.cut_at_ms.get(name, inf), *begun_ms])
 
     def in_turn(self, steps: Steps[None]) -> Steps[None]:
         """Keeps topics from being deleted or grown during an outage, which Kafka does not bear."""

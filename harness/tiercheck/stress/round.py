@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tiercheck.errors import TargetUnavailable
 from tiercheck.kafka.permissions import Forbidden
-from tiercheck.outcomes import Inconclusive, PromiseBroken
+from tiercheck.kafka.transport import BadReply
+from tiercheck.outcomes import Inconclusive, PromiseBroken, Violation
 from tiercheck.report.model import FaultSpan, LoadReport
 from tiercheck.stress.broker_log import unexplained_errors
 from tiercheck.stress.clients import administrators, consumers, readers
@@ -69,6 +70,8 @@ class Round:
                 self._scheduler.run(self._direct(raw))
             except (Inconclusive, TargetUnavailable, PromiseBroken) as error:
                 self.abandoned = str(error)
+                for violation in _certain_violations(error):
+                    self.seen.add(violation)
             finally:
                 self._monitor.note_log_size()
                 if self.load.handle.is_foreign or not is_last:
@@ -167,3 +170,10 @@ class Round:
             raw.admin.begin_deletion(*{*map(load.topic_name, load.plan.topics), *load.topic_ids})
             for group in {readers.group_of(load, client)[0] for client in load.plan.clients}:
                 raw.admin.delete_group(group)
+
+
+def _certain_violations(ending: Exception) -> list[Violation]:
+    """No fault explains a reply that cannot be decoded, as it does one that never comes."""
+    if isinstance(ending, PromiseBroken):
+        return [each for each in ending.violations if each.requirement]
+    return [ending.violation] if isinstance(ending, BadReply) and ending.violation else []

@@ -8,11 +8,11 @@ import msgspec
 from filelock import FileLock
 
 from tiercheck.checks.context import lack_of
-from tiercheck.errors import HarnessError
+from tiercheck.errors import HarnessError, TargetUnavailable
 from tiercheck.history.events import History
 from tiercheck.history.witnesses import Witness
 from tiercheck.kafka.cluster_handle import Control
-from tiercheck.outcomes import Inconclusive, NotApplicable, NotRun, Unsupported
+from tiercheck.outcomes import DeclaredLack, Inconclusive, NotApplicable, NotRun, Unsupported
 from tiercheck.report.text import counted
 from tiercheck.runner.clusters.lease import Lease
 from tiercheck.runner.handle import RunCalls, RunHandle
@@ -29,7 +29,10 @@ from tiercheck.waiting.clock import SystemClock
 from tiercheck.waiting.waits import Waits
 
 _OF_QUOTAS = frozenset({"ISO-06", "ISO-07"})
-_ENDINGS = {kind.__name__: kind for kind in (NotRun, Unsupported, NotApplicable, Inconclusive)}
+_ENDINGS = {
+    kind.__name__: kind
+    for kind in (NotRun, DeclaredLack, Unsupported, NotApplicable, Inconclusive, TargetUnavailable)
+}
 # Only a broker with Kafka's segments and tiers can show these.
 _OF_KAFKAS_TIERS = frozenset(
     {
@@ -117,10 +120,14 @@ class Stress:
             if not file.exists():
                 shared = _Shared()
                 try:
-                    shared.outcome = self._play()
+                    self._play(shared)
                 except Exception as error:
-                    shared.ending = (type(error).__name__, str(error))
-                    raise
+                    kinds = (name for name, kind in _ENDINGS.items() if isinstance(error, kind))
+                    shared.ending = (next(kinds, ""), str(error))
+                    if shared.outcome is None:
+                        raise
+                    # What the rounds found stands, though their cluster could not be given back.
+                    shared.outcome.doubts.append(str(error))
                 finally:
                     file.write_bytes(msgspec.json.encode(shared))
         shared = msgspec.json.decode(file.read_bytes(), type=_Shared)
@@ -128,7 +135,7 @@ class Stress:
             raise _ENDINGS.get(shared.ending[0], HarnessError)(shared.ending[1])
         return shared.outcome
 
-    def _play(self) -> StressOutcome:
+    def _play(self, shared: _Shared) -> None:
         run, nodes = self._run, self._nodes
         # A cluster of its own has links that can be disturbed, and its loss does not end the run.
         is_own = nodes == 1 and run.simulator is None and self._cluster.offers(Control.OWN_CLUSTER)
@@ -164,10 +171,10 @@ class Stress:
                 tries_quotas=not _OF_QUOTAS.isdisjoint(self._peers),
             )
             self._publish(outcome)
+            shared.outcome = outcome
             if outcome.doubts and (loss := self._lease.loss_of_target()):
                 outcome.doubts.insert(0, str(loss))
                 context.saw_loss_of_broker = True
-        return outcome
 
     def _publish(self, outcome: StressOutcome) -> None:
         finds = list(outcome.finds.values())

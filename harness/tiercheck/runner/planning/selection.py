@@ -2,6 +2,7 @@
 
 import pytest
 
+from tiercheck.checks.context import lack_of
 from tiercheck.runner.cluster_requests import Work
 from tiercheck.runner.handle import NEEDS_STRESS_PROFILE, PlannedCheck, RunHandle
 from tiercheck.runner.planning.applicability import as_needed_in, why_left_out
@@ -63,9 +64,13 @@ class Selection:
         ]
 
     def stress_peers(self, declared: Declaration) -> set[str]:
-        """The requirements of the selected stress checks that share this one's cluster."""
+        """The requirements of the selected stress checks that share this one's cluster.
+
+        One that cannot run on this target is left out, since it would not report its breaches.
+        """
+        cluster = self._run.cluster
         peers = (e for e in self._stress_checks if e.has_three_nodes == declared.has_three_nodes)
-        return {each.requirement for each in peers}
+        return {each.requirement for each in peers if cluster and not lack_of(cluster, each.needs)}
 
     @property
     def seconds_per_stress_cluster(self) -> float:

@@ -62,7 +62,8 @@ class StressProducer:
         if is_sound and load.plan.rest_factor > 1:
             self._show_offsets(touched)
         asked = load.spool.stamp()
-        commit = yield from sender.end(commit=is_sound and random.random() < _COMMITS)
+        with load.requesting(touched):
+            commit = yield from sender.end(commit=is_sound and random.random() < _COMMITS)
         for name in sorted(touched):
             if commit is None:
                 load.cut_at_ms.setdefault(name, asked.at_ms)
@@ -96,7 +97,8 @@ class StressProducer:
         for records in writes.values():
             load.spool.expect(records)
         start_ms = load.clock.now_ms()
-        deliveries = yield from sender.send(writes)
+        with load.requesting(writes):
+            deliveries = yield from sender.send(writes)
         latency_ms, acknowledged = load.clock.now_ms() - start_ms, 0
         for partition in chosen:
             records, (offsets, error) = writes[partition.name], deliveries[partition.name]

@@ -73,7 +73,7 @@ class RawClient:
         within_s = _PATIENCE_IN_DEADLINES * load.deadlines.background_s
         deadline_s, rest_s = clock.monotonic_s() + within_s, load.beat_s / 50
         while (value := self.attempt(observe)) is None or not accept(value):
-            if load.windows and load.plan.nodes == 1 and load.is_disturbed:
+            if load.node_count == 1 and load.is_disturbed:
                 deadline_s = clock.monotonic_s() + within_s  # a restart has a limit of its own
             if clock.monotonic_s() > deadline_s:
                 raise Inconclusive(

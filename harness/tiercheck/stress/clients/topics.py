@@ -71,7 +71,8 @@ class Topics:
         name = load.topic_name(topic)
         fitted = within_limits(load.handle.dialect, settings, is_tiered=topic.is_tiered)
         request = partial(self._raw.admin.alter, ConfigResource.TOPIC, name, fitted)
-        answer = yield from self._raw.persist("IncrementalAlterConfigs", request)
+        with load.requesting(each for each in list(load.partitions) if each.topic == name):
+            answer = yield from self._raw.persist("IncrementalAlterConfigs", request)
         changed = {"settings": self._as_judged(settings), "error": answer.error}
         load.spool.add(events.Altered, start_ms, topic=name, **changed)
         load.totals["changes"] += answer.accepted
@@ -80,7 +81,8 @@ class Topics:
         """Sends DeleteRecords for an offset that the log has reached."""
         raw, load, start_ms = self._raw, self._load, self._load.clock.now_ms()
         request = partial(raw.probe.delete_records, partition.name, offset)
-        answer = yield from raw.persist("DeleteRecords", request)
+        with load.requesting([partition.name]):
+            answer = yield from raw.persist("DeleteRecords", request)
         answered = {"offset": offset, "error": answer.error, "low_watermark": answer.offset}
         load.spool.add(events.Trimmed, start_ms, **partition.name._asdict(), **answered)
         load.totals["trims"] += not answer.error

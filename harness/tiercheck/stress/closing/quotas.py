@@ -7,7 +7,7 @@ from functools import partial
 from tiercheck.history.events import Goal
 from tiercheck.kafka.admin import shows
 from tiercheck.kafka.cluster_handle import Capability, Control
-from tiercheck.outcomes import Violation
+from tiercheck.outcomes import Violation, attributed_to
 from tiercheck.scenarios.needs import Needs
 from tiercheck.stress.clients.raw import RawClient
 from tiercheck.stress.clients.topics import Topics
@@ -68,7 +68,8 @@ class _RemoteReads:
 
     def fetch(self) -> float:
         """Asks for all the partitions at once. Gives the segments' worth that was read so far."""
-        replies = self._raw.attempt(partial(self._raw.probe.fetch, self._offsets)) or {}
+        with attributed_to("FETCH-01"):  # which a corrupt batch breaks
+            replies = self._raw.attempt(partial(self._raw.probe.fetch, self._offsets)) or {}
         self._read_bytes += sum(reply.size_bytes for reply in replies.values())
         return self._read_bytes / self._unit_bytes
 

@@ -11,6 +11,8 @@ from tiercheck.history.events import Event, Goal, RequestOutcome
 from tiercheck.stress.load import Window
 from tiercheck.stress.spool import RecordTable, SpooledEvent
 
+_APART_FROM_CLIENTS = events.Stopped | events.StayedDown
+
 
 class Windows:
     """The times in which an answer may be that of a broker which is stale or still recovering."""
@@ -40,7 +42,12 @@ class PartitionHistory:
         # A partition that was added later also takes what had been done to its topic by then.
         began_ms = spooled[0].event.end_ms
         self._created = replace(first.event, start_ms=began_ms, end_ms=began_ms)
-        self._spooled = [e for e in spooled if e is not first and e.event.end_ms < cut_at_ms]
+        self._spooled = [
+            each
+            for each in spooled
+            if each is not first
+            and (each.event.end_ms < cut_at_ms or isinstance(each.event, _APART_FROM_CLIENTS))
+        ]
         self._windows = windows
         self._records = RecordTable(spooled)
         # A request that was under way at the cut may have shown before it.

@@ -4,7 +4,6 @@ import gc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from math import inf
 from typing import NamedTuple
 
 from tiercheck.catalogue.known.kafka.signatures import Fields, signature
@@ -45,7 +44,7 @@ class RoundJudgement:
 
 def history_of(load: Load, name: TopicPartition) -> PartitionHistory:
     """Reads one partition's history from the spool."""
-    cut_at_ms = load.cut_at_ms.get(name, inf)
+    cut_at_ms = load.judged_until_ms(name)
     return PartitionHistory(load.spool.read(name), Windows(load.windows), cut_at_ms)
 
 
