@@ -29,7 +29,7 @@ from tiercheck.scenarios.playing.testbed import FailedRecovery, Testbed
 from tiercheck.stores.layouts import ThreeObjectLayout
 from tiercheck.stores.s3.bucket import S3Bucket
 from tiercheck.targets.base import ManagedCluster, ReplicatedCluster, Site, Target, TargetOptions
-from tiercheck.targets.node_settings import REPLICATED, node_settings
+from tiercheck.targets.node_settings import REPLICATED, node_settings, partition_timers
 from tiercheck.targets.process_cluster import ProcessCluster
 from tiercheck.targets.properties_cluster import PropertiesCluster
 from tiercheck.targets.survey.course import survey
@@ -82,6 +82,7 @@ __all__ = [
     "UsageError",
     "node_settings",
     "note_output",
+    "partition_timers",
     "survey",
     "tethered",
     "unknown_name",

@@ -70,7 +70,7 @@ def node_settings(*, port: int, controller_port: int, data_folder: Path) -> dict
 
 
 def partition_timers(interval_ms: int) -> dict[str, str]:
-    """Each round of these visits every partition, so with many they take most of the CPU time."""
+    """The settings that time uploads, retention and cleaning. Each round visits every partition."""
     return {
         "remote.log.manager.task.interval.ms": str(interval_ms),
         "log.retention.check.interval.ms": str(interval_ms),

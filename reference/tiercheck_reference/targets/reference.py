@@ -21,9 +21,9 @@ from tiercheck.target_api import (
     Target,
     TargetOptions,
     node_settings,
+    partition_timers,
     unknown_name,
 )
-from tiercheck.targets.node_settings import partition_timers
 from tiercheck_reference.config.hdfs import HDFS_BACKEND_CLASS
 from tiercheck_reference.config.remote_store import AIVEN_PLUGIN_CLASS
 from tiercheck_reference.config.s3 import S3_BACKEND_CLASS
