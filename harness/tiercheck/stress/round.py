@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from tiercheck.errors import TargetUnavailable
+from tiercheck.kafka.cluster_handle import Capability
 from tiercheck.kafka.permissions import Forbidden
 from tiercheck.kafka.transport import BadReply
 from tiercheck.outcomes import Inconclusive, PromiseBroken, Violation
@@ -121,7 +122,7 @@ class Round:
         yield from self._load_the_broker()
         self._monitor.judge_resources(self.seen)
         yield from Settling(raw, self._tell).run()
-        if not load.handle.is_foreign:
+        if not load.handle.is_foreign and load.handle.offers(Capability.TIERING):
             self._tell("comparing the store with its metadata")
             yield from await_idleness(load, self.seen)
             yield from count_leftovers(load)

@@ -197,4 +197,4 @@ def _account(totals: dict[str, int]) -> str:
     return (
         f"in {counted(totals['rounds'], 'round')}, {totals.get('acknowledged', 0):,} records were "
         f"acknowledged and {totals.get('read', 0):,} read, beside {done}"
-    ) + (f"; a breach ended the judging of {counted(blocked, 'partition')}" if blocked else "")
+    ) + (f"; the judging of {counted(blocked, 'partition')} ended early" if blocked else "")

@@ -53,7 +53,7 @@ class StressProducer:
     def _transact(self, sender: Sender) -> Steps[bool]:
         load, random = self._load, self._random
         number, touched, is_sound = next(load.serials), dict[TopicPartition, Stamp](), True
-        sends = random.randint(1, 3)
+        began_ms, sends = load.clock.now_ms(), random.randint(1, 3)
         if random.random() < _LONG_TRANSACTIONS:  # segments then roll while it is open
             sends = int(_LONG_TRANSACTION_BEATS / _BEATS_PER_SEND)
         while sends and is_sound:
@@ -75,7 +75,9 @@ class StressProducer:
             since = asked if commit or load.follows_kafka else next(outages, asked)
             load.spool.add(Ended, since.at_ms, since, **name._asdict(), **ended)
             load.spool.add(Ended, asked.at_ms, **name._asdict(), **ended)
-        if commit is None:
+        # A broker of another design may fence the producer of a transaction that it has aborted.
+        met_an_outage = any(window.end_ms >= began_ms for window in load.windows)
+        if commit is None and (load.follows_kafka or not met_an_outage):
             load.doubts.append(f"a commit's outcome stayed unknown after {sender.failure}")
         return is_sound and not sender.failure
 

@@ -15,6 +15,7 @@ from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Violation
 from tiercheck.stress.judging.exercised import StressWitnessCount, TopicKind
 from tiercheck.stress.judging.history import PartitionHistory, Windows
+from tiercheck.stress.judging.signatures import of_another_design
 from tiercheck.stress.load import Load
 
 # A log with this many has shown what is wrong with it, and each costs a search.
@@ -61,7 +62,7 @@ def judge_partitions(load: Load, tell: Callable[[str], None]) -> RoundJudgement:
         judgement.breaches += breaches
         if load.context is not None and load.totals["acknowledged"] > _RECORDS_WORTH_A_COLLECTION:
             gc.collect()  # a log's model refers to itself, and would outlive its turn
-        if witnesses is None:
+        if witnesses is None or name in load.cut_at_ms:
             judgement.blocked += 1
         elif name.topic in kinds:
             judgement.witnesses[kinds[name.topic]] += witnesses
@@ -75,7 +76,8 @@ def judge_partition(
 
     def with_the_store(found: Anomaly, event: Event, log: LogModel) -> Fields:
         is_cause = has_empty_upload and found.kind == "stalled-read"
-        return signature(found, event, log) | ({"upload_lacks_files": True} if is_cause else {})
+        fields = signature(found, event, log) | of_another_design(found, event, log)
+        return fields | ({"upload_lacks_files": True} if is_cause else {})
 
     judge, counter = HistoryJudge(history.changes, with_the_store), StressWitnessCount()
     positions: list[tuple[int, int]] = []
