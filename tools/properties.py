@@ -1,5 +1,10 @@
 """The property suites' own openings, for measurements that run them without pytest."""
 
+from msgspec.structs import replace
+
+from tiercheck.scenarios.allowance import allowed_steps_for
+from tiercheck_reference.targets.node_channel import NODE_CONTROLS
+from tiercheck_reference.targets.sim.simulation import HANDLE
 from tiercheck_suites.properties import (
     test_headline_promises,
     test_plain_topics,
@@ -34,3 +39,9 @@ def _openings_of(module):
         if name.startswith("test_"):
             check(collector)
     return collector.openings
+
+
+def allowed_on_sim(opening):
+    """What the suites draw from with this opening, on `sim`."""
+    handle = replace(HANDLE, controls=HANDLE.controls | NODE_CONTROLS)
+    return allowed_steps_for(handle, opening, is_simulated=True, is_long=True, follows_kafka=True)

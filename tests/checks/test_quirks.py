@@ -27,7 +27,7 @@ from tiercheck.wire.codes import Isolation
 from tiercheck_reference.targets.sim.simulation import HANDLE
 
 PARTITION = TopicPartition("t", 0)
-OF_EVERY_RELEASE = {Quirk.LATE_EVICTION, Quirk.MISSED_MARKERS}
+OF_EVERY_RELEASE = {Quirk.LATE_EVICTION, Quirk.MISSED_MARKERS, Quirk.KNOWN_EDGES}
 
 
 def handle_like(release):

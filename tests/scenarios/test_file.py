@@ -35,7 +35,7 @@ def test_every_step_is_in_the_union_that_files_and_strategies_go_by():
     defined = {
         each for each in vars(steps).values() if isinstance(each, type) and hasattr(each, "needs")
     }
-    abstract = {steps._Step, steps.Outage}
+    abstract = {steps._Step, steps.OnTopic, steps.OnPartition, steps.Outage}
     assert defined - abstract == set(steps.Step.__args__)
 
 
@@ -71,6 +71,7 @@ def test_case_spaces_and_unquoted_settings_read_like_a_clean_file(tmp_path):
     }
     (tmp_path / "typed.json").write_text(json.dumps(typed))
     assert read_scenario(tmp_path / "typed.json") == steps.Scenario(
+        format=2,
         settings={
             "cleanup.policy": "compact,delete",
             "retention.ms": "5",
@@ -85,8 +86,10 @@ BAD_FILES = {
     "is not JSON": b"steps: []",
     "not a text file": b"\xff\x00\xfe",
     "not a scenario": b'{"format": 1, "target": {}, "results": []}',
-    "format 3, and this release reads 2; upgrade": scenario(format=3, steps=[{"step": "new"}]),
-    'format 1, and this release reads 2; write "format": 2': scenario(format=1),
+    "format 4, and this release reads 2 and 3; upgrade": scenario(
+        format=4, steps=[{"step": "new"}]
+    ),
+    'format 1, and this release reads 2 and 3; write "format": 3': scenario(format=1),
     "2 - at `$.nodes`": scenario(nodes=2),
     'elect needs "nodes": 3': scenario(steps=[{"step": "elect"}]),
     "kill is for one node": scenario(nodes=3, steps=[{"step": "kill"}]),

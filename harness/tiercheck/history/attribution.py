@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from math import inf
 
-from tiercheck.faults.rules import Operation
+from tiercheck.faults.rules import Action, Operation
 from tiercheck.history.anomalies import Anomaly, registered_kinds
 from tiercheck.history.chaos import READS
 from tiercheck.history.model import LogModel
-from tiercheck.history.policy import Limits, stated_limits
+from tiercheck.history.policy import CLEANER_QUOTA, FETCH_QUOTA, INHERITED, Limits, stated_limits
 
 # What a row may ask of the log. Without "-now", a setting counts if it was ever in force.
 LOG_CONDITIONS: dict[str, Callable[[LogModel], object]] = {
@@ -37,6 +37,14 @@ LOG_CONDITIONS: dict[str, Callable[[LogModel], object]] = {
     "new-leader": lambda log: log.chaos.leader_changes,
     "returned-leader": lambda log: log.chaos.leader in log.chaos.were_away,
     "rebuilt-leader": lambda log: log.allowed.tiers and log.chaos.leader_may_be_rebuilt,
+    "dropped-replica": lambda log: log.chaos.has_dropped_a_replica,
+    "neighbour-deleted": lambda log: log.chaos.has_lost_a_neighbour,
+    "reads-held": lambda log: any((read, Action.HOLD) in log.chaos.past_faults for read in READS),
+    "reads-delayed-now": lambda log: any((r, Action.DELAY) in log.chaos.faults for r in READS),
+    "fetch-quota-now": lambda log: log.is_throttled(FETCH_QUOTA),
+    "cleaner-quota-now": lambda log: log.is_throttled(CLEANER_QUOTA),
+    "broker-default-now": lambda log: any(n in log.broker_settings for n, _ in INHERITED.values()),
+    "internal-topics-reloaded": lambda log: log.chaos.has_loaded_cleaned_topics,
 }
 
 

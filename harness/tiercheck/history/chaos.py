@@ -23,6 +23,10 @@ class Chaos:
         self.leader_changes = 0
         self.were_away: set[int] = set()
         self.may_be_rebuilt: set[int] = set()  # from the store: added, wiped or left behind
+        self.has_dropped_a_replica = False
+        self.has_lost_a_neighbour = False  # another topic was deleted during this log's life
+        self.internal_topics_were_cleaned = False
+        self.has_loaded_cleaned_topics = False  # the broker has stopped since they were
         self._replicas = set(range(1, created.nodes + 1))
         self._is_concurrent = created.is_concurrent
         self._had_rebuilt_leader = False
@@ -46,8 +50,11 @@ class Chaos:
             case events.Healed():
                 self._healed_ms |= dict.fromkeys(self.faults, event.end_ms)
                 self.faults, self.fired = frozenset(), set()
+            case events.InternalTopicsCleaned():
+                self.internal_topics_were_cleaned = True
             case events.Stopped():
                 self.stops.append(event.how)
+                self.has_loaded_cleaned_topics = self.internal_topics_were_cleaned
                 self.may_be_loading = True
             case events.Bounds():
                 self.may_be_loading &= event.last_tiered in (None, -1)
@@ -60,6 +67,7 @@ class Chaos:
                 self.may_be_rebuilt.add(event.node)
             case events.Placed():
                 self.may_be_rebuilt |= set(event.replicas) - self._replicas
+                self.has_dropped_a_replica |= bool(self._replicas - set(event.replicas))
                 self._replicas = set(event.replicas)
                 if self.changes_leader(event):
                     self.leader = event.leader
@@ -82,6 +90,10 @@ class Chaos:
         """Whether a fault that is more than a delay is in force on one of these operations."""
         faults = self.faults | self._healed_meanwhile
         return any(op in operations and action is not Action.DELAY for op, action in faults)
+
+    def holds_reads(self) -> bool:
+        """Whether a fault that is in force keeps reads of the store waiting."""
+        return any((read, Action.HOLD) in self.faults for read in READS)
 
     def was_faulted(self, *operations: Operation) -> bool:
         """Whether any fault has ever been in force on one of these operations."""

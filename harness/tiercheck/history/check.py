@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tiercheck.history import events
 from tiercheck.history.anomalies import Anomalies, Anomaly
 from tiercheck.history.attribution import broken_requirement
@@ -25,6 +27,9 @@ from tiercheck.history.checkers.kafka import (
     cleaner_passes,
     headers,
     leftovers,
+    limits,
+    missteps,
+    quotas,
     settings,
     tiering,
 )
@@ -55,6 +60,7 @@ class _Partition:
         namesake: "_Partition | None",
         violations: list[Violation | None],
         seen: Counter[Witness],
+        shared_quotas: quotas.Quotas,
     ) -> None:
         self.log: LogModel = LogModel(created, namesake.log if namesake else None)
         self.deletion: deletion.Deletion = namesake.deletion if namesake else deletion.Deletion()
@@ -82,6 +88,10 @@ class _Partition:
             tiering.TierOffsets().see,
             tiering.see_local_reads,
             settings.see,
+            limits.ExactLimits().see,
+            limits.see_remote_wait,
+            missteps.see,
+            shared_quotas.see,
             self.leftovers.see,
         )
 
@@ -108,6 +118,7 @@ class HistoryJudge:
         self.witnesses: Counter[Witness] = Counter()
         self._signature = signature
         self._partitions: dict[tuple[str, int], _Partition] = {}
+        self._quotas = quotas.Quotas()
         self._unbegun = deque(sorted(changes, key=lambda change: change.start_ms))
 
     def see(self, event: Event) -> None:
@@ -115,7 +126,11 @@ class HistoryJudge:
         partitions, key = self._partitions, (event.topic, event.partition)
         if isinstance(event, events.Created):
             namesake = partitions.get(key)
-            partitions[key] = _Partition(event, namesake, self.violations, self.witnesses)
+            shared = (self.violations, self.witnesses, self._quotas)
+            partitions[key] = _Partition(event, namesake, *shared)
+        elif isinstance(event, events.Deleted):
+            for (topic, _), each in partitions.items():
+                each.log.chaos.has_lost_a_neighbour |= topic != event.topic
         while self._unbegun and self._unbegun[0].start_ms <= event.end_ms:
             if (request := self._unbegun.popleft()) is not event:
                 for each in _touched_by(request, partitions):
@@ -138,8 +153,14 @@ class HistoryJudge:
 def check(history: History, signature: Signature = lambda *_: {}) -> Judgement:
     """Finds every anomaly in a history, and attributes each first cause to a requirement."""
     judge = HistoryJudge(_changes_that_may_overlap(history), signature)
+    has_several = len({(event.topic, event.partition) for event in history.events}) > 1
     for event in history.events:
+        found_before = len(judge.violations)
         judge.see(event)
+        for index in range(found_before, len(judge.violations)) if has_several else ():
+            if violation := judge.violations[index]:
+                observed = f"{violation.observed}, in {event.topic}-{event.partition}"
+                judge.violations[index] = replace(violation, observed=observed)
     return Judgement([each for each in judge.violations if each is not None], judge.witnesses)
 
 

@@ -1,10 +1,12 @@
 """What any broker's partition must hold, and what it may have lost. No tier is known here.
 
 A broker applies new settings at some time after it acknowledges them, and work that has begun goes
-on under the old ones. So whatever any of the topic's settings has ever allowed stays allowed.
+on under the old ones. So whatever any of the topic's settings has ever allowed stays allowed,
+unless an event says that the new ones are in force.
 """
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from enum import StrEnum
 from math import inf
 from typing import NamedTuple
@@ -14,7 +16,7 @@ from msgspec.structs import replace
 from tiercheck.history import events
 from tiercheck.history.events import Change, Created, Event, RequestOutcome
 from tiercheck.history.ledger import MARKER_BYTES, WriteHistory, Written
-from tiercheck.history.policy import Limits, Policy
+from tiercheck.history.policy import Limits, Policy, in_effect
 
 
 class ReasonToKeep(StrEnum):
@@ -40,9 +42,12 @@ class Floor(NamedTuple):
 class Contents:
     """The portable model of one partition: what was acknowledged, and what may be gone by now."""
 
-    def __init__(self, created: Created) -> None:
-        self.settings = dict(created.settings)
+    def __init__(self, created: Created, broker_settings: Mapping[str, str] | None = None) -> None:
+        self.broker_settings = dict(broker_settings or {})  # those that clients have set
+        self.own_settings = dict(created.settings)
+        self.settings = in_effect(self.own_settings, self.broker_settings)
         self.policy = self.allowed = Policy.of(self.settings)
+        self.recent = self.policy  # all that was allowed since the settings were last in force
         self.was_always_compacted = self.policy.compacts
         self.ledger = WriteHistory(
             is_dense=created.follows_kafka, is_concurrent=created.is_concurrent
@@ -54,8 +59,10 @@ class Contents:
         self.floor = Floor(0, 0, 0)  # what was certain when the event at hand began
         self.past: list[tuple[Event, Floor]] = []  # each event, and the floor just before it
         self._stated_log_end = 0
+        self._uncompacted_from: float = inf  # written since compaction ended for certain
         self._segment_bytes = created.segment_bytes
         self._expirable: dict[str, int] = {}  # how many records each kind of limit has freed
+        self._expirable_end: dict[str, int] = {}  # and below which offset those lie
 
     def begin(self, request: Change) -> None:
         """Takes a request whose answer is still to come. Other clients may see its effect first."""
@@ -65,7 +72,7 @@ class Contents:
             case events.Trimmed(error=0):
                 self.highest_log_start = max(self.highest_log_start, request.offset)
             case events.Altered(error=0):
-                self.allowed = self.allowed.widened(Policy.of(self.settings | request.settings))
+                self._allow(Policy.of(self.settings_after(request)))
 
     def prepare(self, event: Event) -> None:
         """Takes what must be known before `event` is judged."""
@@ -101,13 +108,29 @@ class Contents:
             case events.Stopped() | events.Placed():
                 self._stated_log_end = 0
             case events.Altered(error=0):
-                self.settings |= event.settings
-                self.policy = Policy.of(self.settings)
-                self.allowed = self.allowed.widened(self.policy)
-                self.was_always_compacted &= self.policy.compacts
+                self.own_settings |= event.settings
+                self._take_settings()
+            case events.BrokerAltered(error=0):
+                self.broker_settings = self._broker_settings_after(event)
+                self._take_settings()
+            case events.SettingsApplied():
+                self._settle_limits()
         if isinstance(event, events.Fetched | events.Bounds) and event.log_end is not None:
             self._stated_log_end = max(self._stated_log_end, event.log_end)
         self.highest_log_start = max(self.highest_log_start, self.log_start)
+
+    def settings_after(self, change: events.Altered | events.BrokerAltered) -> dict[str, str]:
+        """The settings that are in effect if the broker accepts this change."""
+        if isinstance(change, events.Altered):
+            return in_effect(self.own_settings | change.settings, self.broker_settings)
+        return in_effect(self.own_settings, self._broker_settings_after(change))
+
+    def age_ms_of(self, entry: Written) -> float:
+        """The most that retention and the cleaner may take for the record's age."""
+        if (timestamp_ms := entry.record.timestamp_ms) >= 0:
+            return self.now_ms - timestamp_ms
+        # It has no time, and so takes that of any record in its segment, or else of its write.
+        return self.now_ms - min(self.ledger.oldest_timestamp_ms, entry.write.start_ms)
 
     def greatest_end_at(self, trim: events.Trimmed) -> int:
         """The highest that the log end can have been when the broker took this request."""
@@ -143,7 +166,7 @@ class Contents:
     def reason_to_keep(self, entry: Written) -> ReasonToKeep | None:
         """Why compaction may not have removed this record by now, or None if it may have."""
         allowed, record = self.allowed, entry.record
-        if not allowed.compacts:
+        if not allowed.compacts or entry.offset >= self._uncompacted_from:
             return ReasonToKeep.NOT_COMPACTED
         if entry.is_aborted or record.key is None:
             return None
@@ -160,14 +183,37 @@ class Contents:
             return ReasonToKeep.UNSTABLE
         if entry.offset >= self._first_uncleanable_offset():
             return ReasonToKeep.ACTIVE_SEGMENT
-        is_young = self.now_ms - record.timestamp_ms < allowed.min_compaction_lag_ms
-        return ReasonToKeep.WITHIN_LAG if is_young else None
+        lag_ms = allowed.min_compaction_lag_ms  # 0 shields not even a record that is dated ahead
+        return ReasonToKeep.WITHIN_LAG if lag_ms and self.age_ms_of(entry) < lag_ms else None
 
     def most_bytes_after(self, entry: Written) -> int:
         """At most this much was written after this record's batch."""
         # Markers are counted when their transaction begins, but may lie anywhere after that.
         markers = 2 * MARKER_BYTES * len(self.ledger.transactions)
         return self.ledger.total_bytes - entry.bytes_through + markers
+
+    def _broker_settings_after(self, change: events.BrokerAltered) -> dict[str, str]:
+        merged = {**self.broker_settings, **change.settings}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def _take_settings(self) -> None:
+        self.settings = in_effect(self.own_settings, self.broker_settings)
+        self.policy = Policy.of(self.settings)
+        self.was_always_compacted &= self.policy.compacts
+        self._allow(self.policy)
+
+    def _allow(self, policy: Policy) -> None:
+        self.allowed, self.recent = self.allowed.widened(policy), self.recent.widened(policy)
+        if policy.compacts:
+            self._uncompacted_from = inf
+
+    def _settle_limits(self) -> None:
+        """What the old limits may have removed by now stays removable, but nothing more."""
+        self._end_of_expirable("total", self._total_limits())
+        self._end_of_expirable("local", self.recent.local)
+        self.recent = self.policy
+        if not self.policy.compacts:
+            self._uncompacted_from = min(self._uncompacted_from, self.ledger.greatest_end)
 
     def _lower_floor_to(self, start_ms: int) -> None:
         first = bisect_left(self.past, start_ms, key=lambda each: each[0].end_ms)
@@ -184,7 +230,7 @@ class Contents:
 
     def _total_limits(self) -> Limits:
         # A broker removes whole segments or batches, so the size may settle below its limit.
-        total, unit_bytes = self.allowed.total, self._segment_bytes
+        total, unit_bytes = self.recent.total, self._segment_bytes
         if not self.ledger.is_dense:
             unit_bytes = max(unit_bytes, self.ledger.largest_batch_bytes)
         return Limits(total.age_ms, total.size_bytes - unit_bytes)
@@ -195,17 +241,22 @@ class Contents:
     def _end_of_expirable(self, which: str, limits: Limits) -> int:
         """Time only passes and the log only grows, so this goes on from where it stopped."""
         if limits == Limits():
-            return 0
+            return self._expirable_end.get(which, 0)
         ledger, freed = self.ledger, self._expirable
         index = max(freed.get(which, 0), freed.get("total", 0), ledger.index_of(self.trimmed_to))
         while index < len(ledger.written):
             entry = ledger.written[index]
+            age_ms = self.age_ms_of(entry)
+            if which == "local":  # a record that is dated ahead may age from its write on
+                age_ms = max(age_ms, self.now_ms - entry.write.start_ms)
             if (
-                self.now_ms - entry.record.timestamp_ms < limits.age_ms
+                age_ms < limits.age_ms
                 and self.most_bytes_after(entry) < limits.size_bytes
                 and self.reason_to_keep(entry) is not None
             ):
                 break
             index += 1
         freed[which] = index
-        return ledger.written[index].offset if index < len(ledger.written) else ledger.greatest_end
+        end = ledger.written[index].offset if index < len(ledger.written) else ledger.greatest_end
+        self._expirable_end[which] = end
+        return end

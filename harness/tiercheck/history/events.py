@@ -46,6 +46,25 @@ class Goal(StrEnum):
     HIGH_WATERMARK = "the leader's high watermark reaches"
     STABILITY = "the last stable offset reaches"
     COLD_READ = "a read is proved to come from the store at offset"  # no broker owes this
+    LOOKUP = "a lookup by time is answered"
+    READ_SEVERAL = "a fetch of several partitions returns data for the one that waits at offset"
+    TAIL_READ = "beside a replay, a fetch returns data at offset"
+    TIMELY_FETCH = "a fetch that waits for the store is answered when its wait is up"
+    TIMELY_LOOKUP = "a lookup that waits for the store is answered when its timeout is up"
+    EXACT_EXPIRY = "by the exact size limit, log start reaches"
+    GROUP_OFFSETS = "the coordinator answers for a group"
+    IDLENESS = "the broker stops calling the store"
+    CLOSED_STREAMS = "every stream from the store is closed"
+
+
+class Misstep(StrEnum):
+    """A request that a broker has to refuse."""
+
+    STALE_EPOCH = "a fetch with an outdated leader epoch"
+    UNKNOWN_EPOCH = "a fetch with an unknown leader epoch"
+    REMOTE_FOLLOWER_FETCH = "a follower's fetch of a remote offset"
+    LATE_END = "an EndTxn from before the epoch was raised"
+    CONTRARY_END = "an EndTxn that contradicts the one before"
 
 
 class _Event(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower, tag_field="event", gc=False):
@@ -81,6 +100,21 @@ class Altered(_Event, frozen=True):
     error: int = 0
 
 
+class SettingsApplied(_Event, frozen=True):
+    """The topic's settings are in force, and no work that began under earlier ones goes on."""
+
+
+class BrokerAltered(_Event, frozen=True):
+    """A client asked to change the settings of every broker. None removes one."""
+
+    settings: dict[str, str | None]
+    error: int = 0
+
+
+class InternalTopicsCleaned(_Event, frozen=True):
+    """The broker has had the time and the settings to clean its own compacted topics."""
+
+
 class Untiered(_Event, frozen=True):
     """The broker has applied the change that turned tiering off."""
 
@@ -98,6 +132,7 @@ class Wrote(_Event, frozen=True):
     transaction: int | None = None
     idempotent: bool = False  # and not transactional
     seals: bool = False  # a filler, which in Kafka's design has a segment to itself
+    may_be_restamped: bool = False  # with LogAppendTime, so only an answer tells the records' time
 
 
 class Resent(_Event, frozen=True):
@@ -106,6 +141,20 @@ class Resent(_Event, frozen=True):
     original_offset: int
     error: int
     offset: int
+
+
+class ProducerRefused(_Event, frozen=True):
+    """The broker refused a valid request of a transactional producer that nobody had fenced."""
+
+    request: str
+    error: int
+
+
+class Misstepped(_Event, frozen=True):
+    """A client sent a request that the broker has to refuse."""
+
+    request: Misstep
+    error: int
 
 
 class Ended(_Event, frozen=True):
@@ -156,6 +205,8 @@ class Fetched(_Event, frozen=True):
     # time since the event's start.
     is_buffered: bool = False
     is_disturbed: bool = False  # the broker stopped meanwhile, or the leader may have changed
+    partitions: int = 1  # that the request named
+    max_wait_ms: int | None = None  # if it was shorter than an ordinary consumer's
 
     @property
     def next_offset(self) -> int:
@@ -169,8 +220,16 @@ class Fetched(_Event, frozen=True):
         return self.is_buffered or offset < self.batches[0].first_offset
 
 
+class FetchedSeveral(_Event, frozen=True):
+    """The whole of a reply for several partitions, each of which has a `Fetched` of its own."""
+
+    max_bytes: int
+    size_bytes: int
+    oversized_bytes: int = 0  # of its first batch, if that alone is over one of the limits
+
+
 class Committed(_Event, frozen=True):
-    """A member of a group committed an offset."""
+    """A member of a group committed an offset. The deletion of the group commits -1."""
 
     group: str
     offset: int
@@ -191,6 +250,14 @@ class LookedUp(_Event, frozen=True):
     offset: int
     timestamp_ms: int = -1
     error: int = 0
+    isolation: Isolation = Isolation.READ_UNCOMMITTED
+
+
+class EpochStated(_Event, frozen=True):
+    """ListOffsets gave this leader epoch with this offset."""
+
+    offset: int
+    epoch: int
 
 
 class Bounds(_Event, frozen=True):
@@ -205,6 +272,8 @@ class Bounds(_Event, frozen=True):
     log_start: int | None = None
     last_stable_offset: int | None = None
     log_end: int | None = None
+    repeated_uploads: int = 0  # finished ones that begin where an earlier one does, by the journal
+    is_old_client: bool = False  # log start was asked for in the oldest version on offer
 
 
 class ProvedRemote(_Event, frozen=True):
@@ -301,9 +370,10 @@ class Leftovers(_Event, frozen=True):
 RecordEvent = Wrote | Resent | Ended | Trimmed | Fetched | LookedUp
 StateEvent = Created | Bounds | ProvedRemote | Placed | Awaited | Leftovers | StayedDown
 GroupEvent = Committed | Resumed
-PartitionEvent = RecordEvent | StateEvent | GroupEvent | LeftUnanswered
-TopicEvent = Altered | Untiered | Deleted | Faulted | FaultFired | Healed
-ClusterEvent = Stopped | NodeLeft | NodeReturned
+AnswerEvent = FetchedSeveral | EpochStated | Misstepped | ProducerRefused | LeftUnanswered
+PartitionEvent = RecordEvent | StateEvent | GroupEvent | AnswerEvent
+TopicEvent = Altered | SettingsApplied | Untiered | Deleted | Faulted | FaultFired | Healed
+ClusterEvent = Stopped | NodeLeft | NodeReturned | BrokerAltered | InternalTopicsCleaned
 Event = PartitionEvent | TopicEvent | ClusterEvent
 # Another client may see the effect of these before their own client has its answer.
 Change = Wrote | Trimmed | Altered | Committed
@@ -316,9 +386,13 @@ class History(msgspec.Struct, frozen=True):
     format: int = FORMAT
 
     def by_step(self) -> dict[int, list[Event]]:
-        """What is worth telling of each step of a scenario, after the topic's first creation."""
+        """What is worth telling of each step of a scenario, after the topics' first creation."""
         steps: dict[int, list[Event]] = {}
         for event in self.events[1:]:
-            if not isinstance(event, FaultFired):
+            if not isinstance(event, FaultFired) and (steps or not _opens_a_run(event)):
                 steps.setdefault(event.step, []).append(event)
         return steps
+
+
+def _opens_a_run(event: Event) -> bool:
+    return isinstance(event, Created) and event.step == 0

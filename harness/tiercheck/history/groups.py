@@ -47,6 +47,10 @@ class GroupOffsets:
         is_recent = group.replaced_ms.get(offset, -inf) >= since_ms
         return is_recent or offset in group.standing or offset in group.unanswered
 
+    def was_replaced(self, name: str, offset: int) -> bool:
+        """Whether the group once had this offset."""
+        return offset in self._groups[name].replaced_ms
+
     def latest(self, name: str) -> list[int]:
         """The offsets that no acknowledged commit has replaced."""
         return sorted(self._groups[name].standing)

@@ -75,6 +75,7 @@ class WriteHistory:
         self.least_end = 0
         self.dense_end = 0  # also counts markers, and writes that got no answer
         self.largest_batch_bytes = 0
+        self.oldest_timestamp_ms: float = inf  # of the records that have one
         self._by_key: defaultdict[bytes | None, list[Written]] = defaultdict(list)
         self._unplaced: dict[Content, Written] = {}
         self._unplaced_keys: Counter[bytes | None] = Counter()
@@ -86,7 +87,9 @@ class WriteHistory:
 
     def begin(self, write: Wrote) -> None:
         """Takes a write whose answer is still to come. Another client may read it first."""
-        self._unplaced.update((entry.record[1:], entry) for entry in self._count(write))
+        for entry in self._count(write):
+            record = entry.record
+            self._unplaced[record[2:] if write.may_be_restamped else record[1:]] = entry
         self._unplaced_keys.update(record.key for record in write.records)
         self._in_flight.add(id(write))
 
@@ -129,12 +132,13 @@ class WriteHistory:
     def place_sighted(self, records: list[Record]) -> None:
         """A write that got no answer has happened once it is read."""
         for record in records if self._unplaced else ():
-            entry = self._unplaced.get(record[1:])
+            content = record[1:] if record[1:] in self._unplaced else record[2:]
+            entry = self._unplaced.get(content)
             if entry is None or record.offset in self.by_offset:
                 continue
             # One that is still in flight can be only where its answer will put it.
             if entry.write.outcome is not RequestOutcome.OK or entry.offset == record.offset:
-                del self._unplaced[record[1:]]
+                del self._unplaced[content]
                 self._unplaced_keys[record.key] -= 1
                 entry.offset, entry.record = record.offset, record
                 self._place(entry)
@@ -164,6 +168,10 @@ class WriteHistory:
             if same_key[index].is_committed:
                 return same_key[index]
         return None
+
+    def all_keys(self) -> Iterator[bytes | None]:
+        """Each key that a known record has."""
+        return iter(self._by_key)
 
     def last_of_key(self, entry: Written) -> Written:
         """The last record of the same key, whether or not it is committed."""
@@ -236,6 +244,8 @@ class WriteHistory:
         self.total_bytes += write.size_bytes
         self.dense_end += len(write.records)
         self.largest_batch_bytes = max(self.largest_batch_bytes, write.size_bytes)
+        dated = [record.timestamp_ms for record in write.records if record.timestamp_ms >= 0]
+        self.oldest_timestamp_ms = min([self.oldest_timestamp_ms, *dated])
         # Of concurrent writes, only those that were acknowledged by now are sure to lie before it.
         through = self._acknowledged_bytes if self.is_concurrent else self.total_bytes
         return [Written(r.offset, r, write, transaction, through) for r in write.records]

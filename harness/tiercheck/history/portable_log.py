@@ -13,13 +13,14 @@ from tiercheck.history.events import (
     Stopped,
 )
 from tiercheck.history.groups import GroupOffsets
+from tiercheck.history.policy import CLEANER_QUOTA, COPY_QUOTA, FETCH_QUOTA
 
 
 class PortableLog(Contents):
     """A partition's contents, the chaos that it met, and which of its reads are proved remote."""
 
     def __init__(self, created: Created, namesake: "PortableLog | None" = None) -> None:
-        super().__init__(created)
+        super().__init__(created, namesake.broker_settings if namesake else {})
         self.topic_id = created.topic_id
         self.chaos: Chaos = Chaos(created, namesake.chaos.faults if namesake else frozenset())
         self.proved_remote: list[int] = []  # the offsets that this leader's proofs named, ascending
@@ -64,7 +65,13 @@ class PortableLog(Contents):
 
     def store_hinders_cleaning(self) -> bool:
         """Whether a fault can slow the cleaner. It makes many calls, so even their delay counts."""
-        return self.policy.tiers and any(op is not Operation.DELETE for op, _ in self.chaos.faults)
+        is_faulty = any(op is not Operation.DELETE for op, _ in self.chaos.faults)
+        return self.policy.tiers and (is_faulty or self.is_throttled(COPY_QUOTA, FETCH_QUOTA))
+
+    def is_throttled(self, *quotas: str) -> bool:
+        """Whether a client has set one of these quotas on the broker, or by default any."""
+        asked = quotas or (COPY_QUOTA, FETCH_QUOTA, CLEANER_QUOTA)
+        return any(quota in self.broker_settings for quota in asked)
 
     def _apply_to_design(self, event: Event) -> None:
         """For a model that knows more. The contents have taken the event, and the chaos has not."""

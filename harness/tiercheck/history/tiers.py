@@ -35,6 +35,11 @@ class Tiers:
         self.untiered_below = 0  # uploads that an end of tiering has undone lie below this
         self.start_when_resumed = 0  # the greatest log start when tiering was last turned on again
         self.fillers: list[int] = []
+        self.uploads_end_at: float = inf  # nothing is uploaded from here on, as copying is disabled
+        self.was_altered = False
+        # An upload may have ended under a size limit, and its segment been counted in both tiers.
+        self.may_count_twice = False
+        self._is_all_uploaded = False
         self._sealed_below = 0
         self._unsealed_from: dict[int, int] = {}  # just after each write, by its first offset
         self._bytes_since_filler = 0
@@ -49,12 +54,19 @@ class Tiers:
             case events.Bounds(local_start=int(local_start)):
                 self.known_local_start = local_start
                 self.local_starts.add(local_start)
-            case events.Altered(error=0):
+                sealed_end = min(self.may_be_sealed_below, self._contents.ledger.least_end - 1)
+                self._is_all_uploaded = (event.last_tiered or -1) + 1 >= sealed_end
+            case events.Altered(error=0) | events.BrokerAltered(error=0):
                 self._altered()
+            case events.SettingsApplied() if self._policy.tiers and not self._policy.uploads:
+                self.uploads_end_at = min(self.uploads_end_at, self.may_be_sealed_below)
             case events.Untiered():
                 self.ends[-1].segment_ids = frozenset(event.segment_ids)
             case events.Placed() if self._chaos.changes_leader(event):
                 self.known_local_start = 0  # each replica evicts alone
+        allowed = self._contents.allowed
+        if allowed.tiers and allowed.total.size_bytes < inf and not self._is_all_uploaded:
+            self.may_count_twice = True
 
     def disturb_cleanups(self) -> None:
         """Notes that the deletes after each end of tiering so far may have been cut off."""
@@ -73,9 +85,14 @@ class Tiers:
             return ledger.greatest_end  # any write that is under way may have rolled a segment
         limits = (allowed.total, allowed.local)
         may_roll = any(each.age_ms < inf or each.size_bytes == 0 for each in limits)
-        if may_roll or allowed.has_max_compaction_lag:
+        if may_roll or allowed.has_max_compaction_lag or allowed.may_roll_early:
             return self._contents.ledger.greatest_end  # time may roll a segment by itself
         return self._sealed_below
+
+    @property
+    def room_bytes(self) -> int:
+        """What the active segment still takes, if only the last filler has rolled one."""
+        return self.segment_bytes - self._bytes_since_filler
 
     @property
     def has_passed_size_limit(self) -> bool:
@@ -97,6 +114,9 @@ class Tiers:
 
     def _altered(self) -> None:
         before, self._policy = self._policy, self._contents.policy
+        self.was_altered = True
+        if self._policy.uploads:
+            self.uploads_end_at = inf
         self.rewrites_remote_segments |= self._policy.tiers and self._policy.compacts
         self.was_copy_disabled |= self._policy.tiers and not self._policy.uploads
         if before.tiers and not self._policy.tiers:
@@ -105,6 +125,7 @@ class Tiers:
             self.untiered_below = self.may_be_sealed_below
 
     def _wrote(self, write: events.Wrote) -> None:
+        self._is_all_uploaded = False
         if write.seals and write.outcome is RequestOutcome.OK:
             self.fillers.append(write.records[0].offset)
             self._sealed_below, self._bytes_since_filler = self.fillers[-1] + 1, 0
@@ -116,6 +137,7 @@ class Tiers:
             self._unsealed_from[write.records[0].offset] = unsealed_from
 
     def _appended(self, size_bytes: int) -> None:
+        self._is_all_uploaded = False
         self._bytes_since_filler += size_bytes
         if self._bytes_since_filler > self.segment_bytes:
             self._sealed_below = self._contents.ledger.greatest_end

@@ -37,7 +37,7 @@ class OffsetAnswer(NamedTuple):
 
     error: int
     offset: int
-    timestamp_ms: int = -1
+    timestamp_ms: int = -1  # of a write: the time that a topic with LogAppendTime gave it
 
 
 class ProducerAnswer(NamedTuple):
@@ -100,6 +100,17 @@ class Probe:
         if query == OffsetQuery.LOG_END and not answer.error_code:
             self._known_ends[partition, isolation] = answer.offset
         return OffsetAnswer(answer.error_code, answer.offset, answer.timestamp)
+
+    def log_start_for_old_client(self, partition: TopicPartition) -> OffsetAnswer:
+        """Sends ListOffsets -2 in the oldest version that both sides speak."""
+        query, session = OffsetQuery.LOG_START, self._session
+        fields = list_offsets_fields(partition, query, Isolation.READ_UNCOMMITTED, self._timeout_ms)
+        reply = session.oldest_request(
+            messages.LIST_OFFSETS, session.leader_of(partition), **fields
+        )
+        answer = reply.topics[0].partitions[0]
+        session.note_error(partition, answer.error_code)
+        return OffsetAnswer(answer.error_code, answer.offset)
 
     def wait_for_log_lock(self, partition: TopicPartition) -> None:
         """Sends DescribeProducers, which Kafka answers only once it can take the log's lock."""
@@ -308,7 +319,7 @@ def send_batch(
         topic_data=[topic(name=partition.topic, partition_data=[data])],
     )
     answer = reply.responses[0].partition_responses[0]
-    return OffsetAnswer(answer.error_code, answer.base_offset)
+    return OffsetAnswer(answer.error_code, answer.base_offset, answer.log_append_time_ms)
 
 
 def list_offsets_fields(

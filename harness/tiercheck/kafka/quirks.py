@@ -30,6 +30,12 @@ class Quirk(StrEnum):
         "A replica that is away misses the markers and tombstones that are cleaned meanwhile, so"
         " no scenario on three nodes draws delete.retention.ms=0 (no ticket; see REPL-08).",
     )
+    KNOWN_EDGES = (
+        "fails-on-known-edges",
+        "",
+        "Scenarios leave out the few inputs whose known failure would outlast them or cost a whole"
+        " wait, such as a lost index or a fetch limit of 0 (see the fixed checks of each).",
+    )
     ONE_REMOTE_TASK = (
         "one-task-uploads-and-expires",
         "3.9",

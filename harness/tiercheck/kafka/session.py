@@ -116,6 +116,12 @@ class Session:
         version = common_versions(api, self._offered_versions[api.key])[-1]
         return self._exchange(api, version, node, _encode(api, version, fields))
 
+    def oldest_request(self, api: Api, node: Address, /, **fields: object) -> Message:
+        """Sends it in the lowest version that both sides speak."""
+        self._served_version(api)
+        version = common_versions(api, self._offered_versions[api.key])[0]
+        return self._exchange(api, version, node, _encode(api, version, fields))
+
     def frequent_request(
         self, api: Api, node: Address, fields_of: Callable[..., Fields], *arguments: Hashable
     ) -> Message:

@@ -1,5 +1,6 @@
 """Condenses the histories in a run's evidence into the timelines of its report."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -31,13 +32,27 @@ def timelines_of(results: Iterable[RequirementResult], folder: Path) -> dict[str
 
 def timeline_of(history: History, step_names: Sequence[str]) -> Timeline:
     """One column for each step of the scenario, and a last one for its closing."""
-    by_step = history.by_step()
+    by_step = _of_the_busiest_partition(history).by_step()
     return Timeline(
         tuple(
             TimelineStep(number, name, tuple(_moments(by_step.get(number, ()))))
             for number, name in (*enumerate(step_names, 1), (0, "settle and read"))
         )
     )
+
+
+def _of_the_busiest_partition(history: History) -> History:
+    """The offsets of several would be drawn over each other. A shrunk failure seldom has more."""
+    taken = Counter((e.topic, e.partition) for e in history.events if e.step)
+    if len({(e.topic, e.partition) for e in history.events}) < 2 or not taken:
+        return history
+    topic, partition = max(taken, key=taken.__getitem__)
+
+    def bears_on_it(event: Event) -> bool:
+        is_own = event.partition == partition or isinstance(event, events.TopicEvent)
+        return isinstance(event, events.ClusterEvent) or (event.topic == topic and is_own)
+
+    return History(list(filter(bears_on_it, history.events)))
 
 
 def _moments(happened: Iterable[Event]) -> Iterator[Moment]:

@@ -5,12 +5,15 @@ from collections import Counter
 from msgspec.structs import replace
 
 from tiercheck.history.anomalies import registered_kinds
+from tiercheck.history.events import Created
 from tiercheck.scenarios import steps
+from tiercheck.scenarios.drawing.demands import drawn_settings
+from tiercheck.scenarios.drawing.opening import Opening
 from tiercheck.scenarios.played import PlayedScenario
 from tiercheck.scenarios.steps import Scenario
-from tiercheck.scenarios.strategies import Opening
 
 _NEEDED_BY_POWER_LOSS = "flush.messages"
+_SEVERAL_PARTITIONS = "several partitions"
 
 
 class Detours:
@@ -45,22 +48,27 @@ class Detours:
         opened = len(self._opening.steps)
         body = (step for step in scenario.steps[opened:] if step.name not in self.avoided)
         scenario = replace(scenario, steps=(*scenario.steps[:opened], *body))
+        if _SEVERAL_PARTITIONS in self.avoided:
+            scenario = replace(scenario, partitions=1, other_topics=())
         is_avoided = not self.avoided.keys().isdisjoint(self._drawn_settings(scenario))
         return self.with_opening_settings(scenario) if is_avoided else scenario
 
     def with_opening_settings(self, scenario: Scenario) -> Scenario:
         """The scenario without the settings that were drawn for it."""
         kept = {k: v for k, v in scenario.settings.items() if k == _NEEDED_BY_POWER_LOSS}
-        return replace(scenario, settings={**self._opening.settings, **kept})
+        settings = {**self._opening.settings, **kept}
+        others = tuple(replace(topic, settings=settings) for topic in scenario.other_topics)
+        return replace(scenario, settings=settings, other_topics=others)
 
     def note_unblocked(self, scenario: Scenario) -> None:
         """Takes a scenario that counted, whose features are therefore less suspect."""
         self._harmless.update(self._features(scenario))
 
     def avoid_refused_settings(self, played: PlayedScenario) -> bool:
-        """Whether the scenario's topic was never created, and a drawn setting may be why."""
+        """Whether a topic of the scenario was never created, and a drawn setting may be why."""
         drawn = self._drawn_settings(played.scenario)
-        if played.history.events or not drawn or not self._may_lack_settings:
+        is_created = any(not isinstance(event, Created) for event in played.history.events)
+        if is_created or not played.abandoned or not drawn or not self._may_lack_settings:
             return False
         self.avoided[min(drawn, key=self._harmless.__getitem__)] = "the broker refuses it"
         return True
@@ -79,11 +87,9 @@ class Detours:
 
     def _features(self, scenario: Scenario) -> list[str]:
         names = (step.name for step in scenario.steps if not isinstance(step, steps.Write))
-        return [*dict.fromkeys(names), *self._drawn_settings(scenario)]
+        several = [_SEVERAL_PARTITIONS] * (scenario.partition_count > 1)
+        return [*dict.fromkeys(names), *self._drawn_settings(scenario), *several]
 
     def _drawn_settings(self, scenario: Scenario) -> list[str]:
-        return [
-            f"{name}={value}"
-            for name, value in scenario.settings.items()
-            if self._opening.settings.get(name) != value and name != _NEEDED_BY_POWER_LOSS
-        ]
+        drawn = (drawn_settings(topic.settings, self._opening) for topic in scenario.topics)
+        return list(dict.fromkeys(f"{k}={v}" for each in drawn for k, v in each.items()))

@@ -9,24 +9,20 @@ import msgspec
 from tiercheck.faults.rules import Operation
 from tiercheck.history.witnesses import OF_KAFKAS_TIERS, Witness, idle_faults
 from tiercheck.kafka.cluster_handle import ClusterHandle
-from tiercheck.kafka.quirks import Quirk
 from tiercheck.outcomes import NotApplicable, Violation
 from tiercheck.own_files import note_output
-from tiercheck.scenarios import steps
-from tiercheck.scenarios.allowance import fitted_opening, fitted_steps, unavailable_steps
+from tiercheck.scenarios.allowance import allowed_steps_for, fitted_opening
 from tiercheck.scenarios.detours import Detours
 from tiercheck.scenarios.file import format_scenario, read_scenario
 from tiercheck.scenarios.needs import follows_kafka
 from tiercheck.scenarios.played import PlayedScenario, ScenarioRunner
 from tiercheck.scenarios.search import Search, SearchBudget, SearchResult
 from tiercheck.scenarios.story import tell
-from tiercheck.scenarios.strategies import AllowedSteps, Opening, scenarios
+from tiercheck.scenarios.strategies import Opening, scenarios
 
 # Scenarios per property, by whether the target is simulated and whether the run is long.
 _SCENARIOS = {(False, False): 3, (False, True): 10, (True, False): 40, (True, True): 300}
 _SCENARIOS_ON_NODES = {(False, False): 2, (False, True): 2, (True, False): 10, (True, True): 100}
-_SHORT_LIVE_STEPS = 12
-_LIVE_STEPS_ON_NODES = 8  # each outage takes seconds
 _LIVE_REDUCTION_S = {False: 20.0, True: 120.0}
 
 
@@ -66,8 +62,8 @@ class Explorer:
         counts = _SCENARIOS_ON_NODES if opening.nodes > 1 else _SCENARIOS
         least = 1 if self.seconds else counts[self.is_simulated, self.is_long]
         budget = SearchBudget(least, self.seconds, reduction_s, floor)
-        leased = self._allowed_steps_on_nodes() if opening.nodes > 1 else self._allowed_steps()
-        allowed_steps = fitted_steps(leased, opening, self.handle, follows_kafka=is_kafkas)
+        run = {"is_simulated": self.is_simulated, "is_long": self.is_long}
+        allowed_steps = allowed_steps_for(self.handle, opening, follows_kafka=is_kafkas, **run)
         detours = Detours(opening, may_lack_settings=not is_kafkas)
         search = Search(self.runner, budget, detours)
         outcome = search.run(scenarios(opening, allowed_steps), self.seed)
@@ -132,28 +128,6 @@ class Explorer:
         if outcome.abandoned is not None:
             file, _ = self._save(outcome.abandoned, "abandoned")
             self.witness(f"{file.name} plays to its end: {outcome.abandoned.abandoned}", False)
-
-    def _allowed_steps(self) -> AllowedSteps:
-        has_it_alone = self.is_simulated or self.is_long
-        without = unavailable_steps(self.handle)
-        if not has_it_alone or Quirk.FORGETS_LOG_START in self.handle.dialect.quirks:
-            without |= {steps.Restart, steps.Kill}
-        if has_it_alone:
-            harsh_faults = Quirk.ONE_REMOTE_TASK not in self.handle.dialect.quirks
-            return AllowedSteps(without, harsh_faults=harsh_faults)
-        return AllowedSteps(without, harsh_faults=False, min_steps=6, max_steps=_SHORT_LIVE_STEPS)
-
-    def _allowed_steps_on_nodes(self) -> AllowedSteps:
-        without = unavailable_steps(self.handle)
-        if self.is_simulated:
-            return AllowedSteps(without, harsh_faults=False)
-        return AllowedSteps(
-            without,
-            harsh_faults=False,
-            instant_horizons=Quirk.MISSED_MARKERS not in self.handle.dialect.quirks,
-            min_steps=_LIVE_STEPS_ON_NODES // 2,
-            max_steps=_LIVE_STEPS_ON_NODES,
-        )
 
     def _keep(self, played: PlayedScenario, violations: list[Violation], label: str) -> None:
         files = self._save(played, label)

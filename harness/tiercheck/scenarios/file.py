@@ -6,9 +6,10 @@ import msgspec
 
 from tiercheck.config.user_files import read_text
 from tiercheck.errors import UsageError
-from tiercheck.scenarios.steps import FORMAT, Scenario
+from tiercheck.scenarios.steps import FORMAT, OLDEST_FORMAT, Scenario
 
 MAX_FILE_BYTES = 1024 * 1024
+_ALWAYS_SAVED = ("format", "seed", "nodes", "settings")
 
 
 class _ScenarioEnvelope(msgspec.Struct):
@@ -23,11 +24,13 @@ def format_scenario(scenario: Scenario) -> str:
         return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
     steps = ",\n".join(f"    {compact(step)}" for step in scenario.steps)
-    return (
-        f'{{\n  "format": {scenario.format},\n  "seed": {scenario.seed},\n'
-        f'  "nodes": {scenario.nodes},\n'
-        f'  "settings": {compact(scenario.settings)},\n  "steps": [\n{steps}\n  ]\n}}\n'
+    fields, usual = msgspec.structs.asdict(scenario), Scenario(steps=())
+    head = "".join(
+        f'  "{name}": {compact(value)},\n'
+        for name, value in fields.items()
+        if name in _ALWAYS_SAVED or (name != "steps" and value != getattr(usual, name))
     )
+    return f'{{\n{head}  "steps": [\n{steps}\n  ]\n}}\n'
 
 
 def read_scenario(path: Path) -> Scenario:
@@ -40,9 +43,10 @@ def read_scenario(path: Path) -> Scenario:
         raise UsageError(f"{path} is not a scenario: {error}") from error
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path} is damaged, or is not JSON: {error}") from error
-    if version != FORMAT:
+    if not OLDEST_FORMAT <= version <= FORMAT:
         advice = "; upgrade tiercheck" if version > FORMAT else f'; write "format": {FORMAT}'
-        raise UsageError(f"{path} has format {version}, and this release reads {FORMAT}{advice}")
+        known = f"{OLDEST_FORMAT} and {FORMAT}"
+        raise UsageError(f"{path} has format {version}, and this release reads {known}{advice}")
     try:
         return msgspec.convert(document, Scenario, strict=False)
     except msgspec.ValidationError as error:
@@ -61,6 +65,6 @@ def _tidied(value: object, *, is_setting: bool = False) -> object:
             return "".join(value.split()).lower() if "," in value else value.strip().lower()
         case float() if value.is_integer():
             return _tidied(int(value), is_setting=is_setting)
-        case int() if is_setting:
+        case int() | float() if is_setting:
             return str(value).lower()
     return value

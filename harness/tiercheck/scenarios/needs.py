@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec import structs
 
-from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, Control
+from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, Control, asks_for_tiering
 from tiercheck.outcomes import NotApplicable
 from tiercheck.scenarios.steps import Scenario
 from tiercheck.stores.layouts import OPAQUE
@@ -27,7 +27,7 @@ def follows_kafka(handle: ClusterHandle, design_areas: frozenset[str] | None) ->
 
 def needs_of_scenario(scenario: Scenario) -> Needs:
     """What a scenario from a file needs, since no check declares it."""
-    return (Capability.TIERING,) if scenario.settings.get("remote.storage.enable") == "true" else ()
+    return [Capability.TIERING] * any(asks_for_tiering(each.settings) for each in scenario.topics)
 
 
 def needs_of_playing(declared: Needs) -> Needs:

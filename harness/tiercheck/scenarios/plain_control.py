@@ -6,9 +6,14 @@ from msgspec.structs import replace
 
 from tiercheck.history.policy import Policy
 from tiercheck.outcomes import Violation
+from tiercheck.scenarios.drawing.demands import KAFKAS_SETTINGS
 from tiercheck.scenarios.steps import Reconfigure, Scenario
 
-_OF_ANY_TOPIC = ("flush.messages", "retention.bytes", "retention.ms")
+_OF_ANY_TOPIC = KAFKAS_SETTINGS - {"remote.copy.lag.ms"} | {
+    "flush.messages",
+    "retention.bytes",
+    "retention.ms",
+}
 
 
 class PlainControl:
@@ -37,15 +42,17 @@ def _symptom(violation: Violation) -> tuple[object, ...]:
 
 def _on_a_plain_topic(scenario: Scenario) -> Scenario | None:
     """None if it is on one already. The steps keep their numbers."""
-    policy = Policy.of(scenario.settings)
-    if not (policy.tiers or policy.compacts):
+    policies = [Policy.of(topic.settings) for topic in scenario.topics]
+    if not any(policy.tiers or policy.compacts for policy in policies):
         return None
 
     def plain(settings: dict[str, str]) -> dict[str, str]:
         return {name: value for name, value in settings.items() if name in _OF_ANY_TOPIC}
 
     steps = (
-        Reconfigure(plain(step.settings)) if isinstance(step, Reconfigure) else step
+        replace(step, settings=plain(step.settings)) if isinstance(step, Reconfigure) else step
         for step in scenario.steps
     )
-    return replace(scenario, settings=plain(scenario.settings), steps=tuple(steps))
+    others = tuple(replace(each, settings=plain(each.settings)) for each in scenario.other_topics)
+    first = plain(scenario.settings)
+    return replace(scenario, settings=first, other_topics=others, steps=tuple(steps))

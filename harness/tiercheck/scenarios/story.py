@@ -7,6 +7,7 @@ from tiercheck.checks.expect import ranges
 from tiercheck.history import events
 from tiercheck.outcomes import Violation
 from tiercheck.scenarios.played import PlayedScenario
+from tiercheck.scenarios.steps import OnPartition, OnTopic, Scenario, TopicSetup
 from tiercheck.wire.codes import error_name
 
 _MAX_RESULTS_SHOWN = 6
@@ -15,9 +16,7 @@ _MAX_RESULTS_SHOWN = 6
 def tell(played: PlayedScenario) -> str:
     """One line for each step, with each anomaly under the step that showed it."""
     scenario = played.scenario
-    settings = ", ".join(f"{key}={value}" for key, value in scenario.settings.items())
-    where = f"On {scenario.nodes} nodes and" if scenario.nodes > 1 else "On"
-    lines = [f"{where} a topic with {settings or 'no special settings'}:"]
+    lines = _setting(scenario)
     anomalies = [*played.known, *(("", violation) for violation in played.new)]
     by_step = played.history.by_step()
     for number in (*range(1, len(scenario.steps) + 1), 0):
@@ -26,7 +25,7 @@ def tell(played: PlayedScenario) -> str:
         results = list(_results(by_step.get(number, [])))
         if len(results) > _MAX_RESULTS_SHOWN:
             results[_MAX_RESULTS_SHOWN - 2 : -1] = ["..."]
-        title = scenario.steps[number - 1].title() if number else "heal, settle and read everything"
+        title = _title(scenario, number) if number else "heal, settle and read everything"
         outcome = f" -> {'; '.join(results)}" if results else ""
         lines.append(f"{number or 'end':>4}  {title}{outcome}")
         first_of_kind: dict[tuple[str, str], Violation] = {}
@@ -40,6 +39,31 @@ def tell(played: PlayedScenario) -> str:
     return "\n".join(lines)
 
 
+def _setting(scenario: Scenario) -> list[str]:
+    def described(topic: TopicSetup) -> str:
+        shape = [f"{topic.partitions} partitions"] * (topic.partitions > 1)
+        shape += [f"segments of {scenario.segment_bytes} bytes"] * bool(scenario.segment_bytes)
+        settings = (f"{key}={value}" for key, value in topic.settings.items())
+        return ", ".join([*shape, *settings]) or "no special settings"
+
+    if scenario.other_topics:
+        topics = enumerate(scenario.topics)
+        return [f"Topic {number} has {described(topic)}." for number, topic in topics]
+    where = f"On {scenario.nodes} nodes and" if scenario.nodes > 1 else "On"
+    return [f"{where} a topic with {described(scenario.topics[0])}:"]
+
+
+def _title(scenario: Scenario, number: int) -> str:
+    """The step's own title, after its topic and partition where there is a choice."""
+    step, topics, place = scenario.steps[number - 1], scenario.topics, []
+    if isinstance(step, OnTopic):
+        topic = step.topic % len(topics)
+        place += [f"topic {topic}"] * (len(topics) > 1)
+        if isinstance(step, OnPartition) and (count := topics[topic].partitions) > 1:
+            place.append(f"partition {step.partition % count}")
+    return f"[{', '.join(place)}] {step.title()}" if place else step.title()
+
+
 def _anomaly(violation: Violation, known_issue: str) -> list[str]:
     known = f" (known: {known_issue})" if known_issue else ""
     return [
@@ -50,7 +74,7 @@ def _anomaly(violation: Violation, known_issue: str) -> list[str]:
 
 
 def _results(happened: Sequence[events.Event]) -> Iterator[str]:
-    for kind, run in groupby(happened, key=type):
+    for (kind, *_), run in groupby(happened, key=lambda e: (type(e), e.topic, e.partition)):
         if kind is events.Fetched:
             fetches = [event for event in run if isinstance(event, events.Fetched)]
             read = ranges(record.offset for fetch in fetches for record in fetch.records)
@@ -69,6 +93,12 @@ def _result(event: events.Event) -> str | None:
             return f"filler at {offsets}" if event.seals else f"at {offsets}"
         case events.Wrote() | events.Altered() | events.Trimmed() | events.Resent() if event.error:
             return error_name(event.error)
+        case events.Misstepped() | events.ProducerRefused():
+            return f"{event.request} got {error_name(event.error)}"
+        case events.BrokerAltered() if event.error:
+            return error_name(event.error)
+        case events.Committed() | events.Resumed():
+            return f"offset {event.offset}" if event.offset >= 0 else "no offset"
         case events.Trimmed():
             return f"log start {event.low_watermark}"
         case events.LookedUp() | events.Resent():

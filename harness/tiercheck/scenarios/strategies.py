@@ -1,313 +1,220 @@
-"""Draws whole scenarios. Each uses a random subset of the kinds of step (swarm testing), so that
-rare steps meet often, and no one kind crowds out the rest.
+"""Draws whole scenarios. Each uses a random subset of the kinds of step and of the edges of records
+(swarm testing), so that rare things meet often, and no one kind crowds out the rest.
 
-Every duration is either "at once" or longer than any run. The fixed checks test real horizons.
+Hypothesis draws one seed for the scenario and one for each phrase. A draw of its own for every
+field would cost more than playing the step, and `reduce` shrinks fields better.
 """
 
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from random import Random
+from typing import get_args
 
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tiercheck.checks.cluster import HOUR_MS, YEAR_MS
-from tiercheck.faults.rules import Action, Operation, Phase
-from tiercheck.kafka.cluster_handle import asks_for_tiering
+from tiercheck.checks.cluster import DAY_MS, HOUR_MS, MINUTE_MS, YEAR_MS
+from tiercheck.history.policy import Policy
 from tiercheck.scenarios import steps
-from tiercheck.scenarios.steps import Anchor, Position, Put, Scenario, Step
-
-Kind = type[Step]
-
-_LONG = str(HOUR_MS)
-# Past the limit above, yet younger than the day after which a broker forgets a producer.
-_OLD_MS = 2 * HOUR_MS
-_ANCIENT_MS = YEAR_MS  # past any default too
-
-TIERED_TOPIC = {"remote.storage.enable": "true", "local.retention.bytes": "1"}
-COMPACTED_TOPIC = {"cleanup.policy": "compact", "delete.retention.ms": _LONG}
-SWITCH_TO_TIERED = {"cleanup.policy": "delete", **TIERED_TOPIC}
-
-_KEEP_LOCAL = {"local.retention.bytes": "-2", "local.retention.ms": "-2"}
-_LIMITS = [{"retention.ms": _LONG}, {"retention.bytes": "10000"}]
-_TIERED_VARIATIONS = [
-    *[{}] * 3,
-    _KEEP_LOCAL,
-    {**_KEEP_LOCAL, "local.retention.ms": _LONG},
-    {"local.retention.bytes": "6000"},
-    *_LIMITS,
-    {**_KEEP_LOCAL, "retention.bytes": "10000"},
-    {"retention.ms": str(2 * YEAR_MS)},
-]
-_PLAIN_VARIATIONS = [{}, {}, *_LIMITS]
-_COMPACTED_VARIATIONS = [
-    {},
-    *[{"delete.retention.ms": "0"}] * 2,
-    {"min.compaction.lag.ms": _LONG},
-    {"min.cleanable.dirty.ratio": "1", "max.compaction.lag.ms": "1"},
-    *_LIMITS,
-    *({"cleanup.policy": "compact,delete", **limit} for limit in _LIMITS),
-]
-_VARIATIONS_OF_BOTH = [
-    {**cleaning, **local}
-    for cleaning in _COMPACTED_VARIATIONS
-    for local in (*[{}] * 3, _KEEP_LOCAL, {"local.retention.bytes": "6000"})
-]
-# Some of these must be refused in some states, which a checker knows.
-_CHANGES = [
+from tiercheck.scenarios.drawing.demands import AllowedSteps, Demand, admits
+from tiercheck.scenarios.drawing.opening import (
+    COMPACTED_TOPIC,
     SWITCH_TO_TIERED,
-    {"local.retention.bytes": "1"},
-    _KEEP_LOCAL,
-    *_LIMITS,
-    {"retention.ms": "-1", "retention.bytes": "-1"},
-    {"local.retention.ms": "-1"},
-    {"local.retention.bytes": "20000"},
-    {"delete.retention.ms": "0"},
-    {"min.compaction.lag.ms": "0"},
-    {"cleanup.policy": "compact"},
-    {"cleanup.policy": "compact,delete"},
-    {"remote.storage.enable": "true"},
-    {"remote.storage.enable": "false"},
-    *[{"remote.storage.enable": "false", "remote.log.delete.on.disable": "true"}] * 3,
-    {"remote.log.copy.disable": "true", **_KEEP_LOCAL},
-    {"remote.log.copy.disable": "true"},
-    {"remote.log.copy.disable": "true", **_KEEP_LOCAL, "local.retention.ms": _LONG},
-    {"remote.log.copy.disable": "false", **TIERED_TOPIC},
-]
-
-# These harm only their own topic. The others fill a broker's pools or stop its threads.
-_GENTLE_FAULTS = [
-    *(steps.Fault(operation) for operation in Operation),
-    *(steps.Fault(Operation.COPY, Action.FAIL, phase) for phase in (Phase.PART_WAY, Phase.AFTER)),
-    *(steps.Fault(Operation.COPY, Action.HOLD, phase) for phase in (Phase.BEFORE, Phase.AFTER)),
-    *(steps.Fault(operation, Action.DELAY) for operation in Operation),
-    steps.Fault(Operation.DELETE, Action.FAIL, Phase.AFTER),
-    steps.Fault(Operation.READ_SEGMENT, Action.CUT_SHORT),
-    steps.Fault(Operation.READ_SEGMENT, Action.EMPTY),
-]
-_HARSH_FAULTS = [
-    steps.Fault(Operation.DELETE, Action.HOLD),
-    steps.Fault(Operation.READ_SEGMENT, Action.HOLD),
-    steps.Fault(Operation.COPY, Action.ERROR),
-    steps.Fault(Operation.READ_SEGMENT, Action.ERROR),
-]
-
-_ONE_IN_THREE = st.sampled_from([False, False, True])
-_ages = st.sampled_from([0, 5, 2, 9, _OLD_MS, _OLD_MS + 5])
-_levels = st.sampled_from(get_args(steps.Level))
-_codecs = st.sampled_from(get_args(steps.CodecName))
-_positions = st.builds(
-    Position,
-    st.sampled_from([*Anchor, Anchor.WRITE, Anchor.WRITE]),
-    st.sampled_from(range(30)),
-    st.sampled_from([0, 0, 0, 1, -1, 8]),
+    TIERED_TOPIC,
+    Kind,
+    Opening,
 )
-_crash_points = st.lists(st.integers(0, 40), min_size=1, max_size=2).map(tuple)
-
-
-_VALUE_KINDS: list[steps.ValueKind] = ["value", "value", "value", "tombstone", "tombstone", "empty"]
-# Each record is one draw, since a draw costs about as much as a request to the simulated broker.
-_records = st.sampled_from(
-    [
-        Put(key, value, age_ms, size_bytes)
-        for key in (*(0, 1, 2, 3, 4) * 4, None)
-        for value in _VALUE_KINDS
-        for age_ms in (0, 5, 2, 9)
-        for size_bytes in (20, 150)
-    ]
+from tiercheck.scenarios.drawing.phrases import Phrase, phrases_around
+from tiercheck.scenarios.drawing.records import (
+    RecordDraws,
+    Strain,
+    aged,
+    draw_strains,
+    for_a_producer,
+    segment_bytes_for,
 )
+from tiercheck.scenarios.drawing.single_steps import StepDraws
+from tiercheck.scenarios.drawing.topics import TopicDraws
+from tiercheck.scenarios.steps import Scenario, Step, TopicSetup
 
+__all__ = [
+    "COMPACTED_TOPIC",
+    "SWITCH_TO_TIERED",
+    "TIERED_TOPIC",
+    "AllowedSteps",
+    "Kind",
+    "Opening",
+    "admits",
+    "draw_phrase",
+    "draw_scenario",
+    "scenarios",
+]
 
-def _aged(records: Sequence[Put], by_ms: int) -> tuple[Put, ...]:
-    return tuple(replace(record, age_ms=record.age_ms + by_ms) for record in records)
-
-
-def _batches(min_size: int = 1, old_ms: int = _OLD_MS) -> st.SearchStrategy[tuple[Put, ...]]:
-    """All old or all recent, or no segment would ever be old enough to expire."""
-    return st.builds(
-        _aged, st.lists(_records, min_size=min_size, max_size=4), st.sampled_from([0, 0, old_ms])
-    )
-
-
-_OUTAGES = (steps.StopNode, steps.KillNode, steps.PauseNode, steps.WipeNode, steps.CutOffNode)
-# Every scenario writes, and a fault or an outage brings the step that ends it.
-_IMPLIED_KINDS = (steps.Write, steps.Heal, steps.Rejoin)
-
-# A step that is not here is drawn with its defaults.
-_STEPS: dict[Kind, st.SearchStrategy[Step]] = {
-    steps.Write: st.one_of(
-        st.builds(steps.Write, _batches(), _codecs, st.booleans()),
-        st.builds(steps.Write, _batches(old_ms=_ANCIENT_MS), _codecs),
-    ),
-    steps.Transact: st.builds(
-        steps.Transact,
-        _batches(min_size=0),
-        st.sampled_from(["commit", "abort", "leave-open", "leave-open"]),
-        st.integers(0, 1),
-    ),
-    steps.Fault: st.sampled_from(_GENTLE_FAULTS),
-    steps.Trim: st.builds(steps.Trim, _positions),
-    steps.Kill: st.builds(steps.Kill, _crash_points),
-    steps.PowerLoss: st.builds(steps.PowerLoss, _crash_points),
-    steps.Read: st.builds(steps.Read, _levels, _positions),
-    steps.Fetch: st.builds(steps.Fetch, _positions, st.sampled_from([65536, 1, 150, 400]), _levels),
-    steps.ListOffsets: st.builds(
-        steps.ListOffsets, st.sampled_from(["bounds", "time", "time", "max-timestamp"]), _ages
-    ),
-    **{kind: st.builds(kind, st.sampled_from([0, 0, 1, 2]), _batches(0)) for kind in _OUTAGES},
-    steps.Elect: st.sampled_from([1, 2]).map(steps.Elect),
-    steps.Reassign: st.sampled_from([(0, 1, 2), (1, 2), (0, 1), (2, 0)]).map(steps.Reassign),
+# Each scenario has one of these for its retention and its lags, and dates its records around it.
+_LIMITS_MS = (HOUR_MS, HOUR_MS, 20 * MINUTE_MS, 20 * MINUTE_MS, 90_000, 30 * DAY_MS)
+# How likely a kind is to be among a scenario's, beside 1 for the others. Those with 0 are in every
+# scenario, or come with the step that they end or show.
+_WEIGHTS: dict[Kind, float] = {
+    **dict.fromkeys((steps.Write, steps.Heal, steps.Rejoin, steps.Resume), 0),
+    **dict.fromkeys((steps.Seal, steps.Evict, steps.Wait, steps.Idle, steps.Read), 0.4),
+    **dict.fromkeys((steps.AskForMissing, steps.EndAgain, steps.DeleteGroup), 0.4),
+    **dict.fromkeys((steps.ReadBothEnds, steps.ProbeEpochs, steps.CleanInternalTopics), 0.4),
+    **dict.fromkeys((steps.Transact, steps.Reconfigure, steps.Expire, steps.Trim), 2),
+    **dict.fromkeys((steps.ReconfigureBroker, steps.ListOffsets, steps.Fetch, steps.Clean), 2),
+    steps.Fault: 5,
 }
-_ANY_FAULT: st.SearchStrategy[Step] = st.sampled_from(_GENTLE_FAULTS + _HARSH_FAULTS)
+_OF_THE_STORE = (steps.Fault, steps.Evict, steps.Idle, steps.ReadBothEnds, steps.ProbeEpochs)
+_KINDS_PER_SCENARIO = (2, 3, 3, 4, 5)
+_PHRASE_SHARE = 0.7  # of the steps that are drawn with others around them
+_STEPS_PER_PHRASE = 3  # on average
+_DRAWS_FOR_A_PERMITTED_STEP = 5
 
 
 @dataclass(frozen=True)
-class Opening:
-    """Hypothesis begins with near-empty examples, so each scenario first reaches a witness."""
+class _Swarm:
+    """What all the phrases of one scenario are drawn from."""
 
-    settings: Mapping[str, str]
-    steps: Sequence[Step]
-    favours: Sequence[Kind] = ()  # kinds of step that every scenario may use
-    nodes: Literal[1, 3] = 1
-    # Areas whose requirements are all part of the property's promise, so that no scenario which
-    # breaks one of them counts towards a pass.
-    includes: Sequence[str] = ()
+    opening: Opening
+    allowed_steps: AllowedSteps
+    topics: Sequence[TopicSetup]
+    strains: frozenset[Strain]
+    limit_ms: int
+    kinds: Sequence[Kind]
 
-    @property
-    def is_compacted(self) -> bool:
-        """Whether its topic begins as a compacted one."""
-        return "compact" in self.settings.get("cleanup.policy", "")
+    def phrase(self, random: Random) -> Phrase:
+        """A step, mostly among others, and all on one partition."""
+        draws, kind = self._draws(random), random.choice(self.kinds)
+        tries = (draws.of(kind) for _ in range(_DRAWS_FOR_A_PERMITTED_STEP))
+        if (step := next(filter(self.allowed_steps.permits, tries), None)) is None:
+            return ()
+        phrases = phrases_around(step, draws, self.opening)
+        phrase = random.choice(phrases) if phrases and random.random() < _PHRASE_SHARE else (step,)
+        topic = random.choice([0, *range(len(self.topics))])
+        return self._on(phrase, topic, random.randrange(self.topics[topic].partitions))
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether its topic begins neither tiered nor compacted."""
-        return not self.is_compacted and not asks_for_tiering(self.settings)
+    def first_writes(self, random: Random) -> Phrase:
+        """Gives the partitions that the opening leaves empty something to lose."""
+        draws, filled = self._draws(random), list[Step]()
+        for topic, setup in enumerate(self.topics):
+            for partition in range(topic == 0, min(setup.partitions, 4)):
+                evicts = [steps.Seal(), steps.Evict()] * (random.random() < 0.7)
+                filled += self._on((draws.write(), *evicts), topic, partition)
+        return tuple(filled)
 
+    def _draws(self, random: Random) -> StepDraws:
+        topics = TopicDraws(random, self.opening, self.allowed_steps, self.limit_ms)
+        return StepDraws(random, RecordDraws(random, self.strains, self.limit_ms), topics)
 
-@dataclass(frozen=True)
-class AllowedSteps:
-    """What the target and the check's lease allow."""
+    def _on(self, phrase: Iterable[Step], topic: int, partition: int) -> Phrase:
+        def placed(step: Step) -> Step:
+            if isinstance(step, steps.OnPartition):
+                return replace(step, topic=topic, partition=partition)
+            return replace(step, topic=topic) if isinstance(step, steps.OnTopic) else step
 
-    without: frozenset[Kind] = frozenset()
-    harsh_faults: bool = True
-    instant_horizons: bool = True  # whether delete.retention.ms may be 0
-    min_steps: int = 12
-    max_steps: int = 30
-    takes: Callable[[Mapping[str, str]], bool] = lambda settings: True  # drawn topic settings
+        misfits = steps.NodeStep if self.opening.nodes == 1 else steps.OneNodeStep
+        fitting = (step for step in phrase if not isinstance(step, misfits))
+        return tuple(map(placed, filter(self.allowed_steps.permits, fitting)))
 
 
 @st.composite
 def scenarios(draw: st.DrawFn, opening: Opening, allowed_steps: AllowedSteps) -> Scenario:
     """Draws a scenario that begins with the opening and goes on with allowed steps."""
-    is_compacted = opening.is_compacted
-    variations = _COMPACTED_VARIATIONS if is_compacted else _TIERED_VARIATIONS
-    if is_compacted and opening.settings.get("remote.storage.enable") == "true":
-        variations = _VARIATIONS_OF_BOTH
-    if opening.is_plain:
-        variations = _PLAIN_VARIATIONS
-    settings = {**opening.settings, **draw(st.sampled_from(_allowed(variations, allowed_steps)))}
-    optional = [kind for kind in get_args(Step) if kind not in _IMPLIED_KINDS]
-    if opening.nodes == 1:
-        optional = [kind for kind in optional if not issubclass(kind, steps.NodeStep)]
-    else:
-        without = allowed_steps.without.union(get_args(steps.OneNodeStep))
-        allowed_steps = dataclasses.replace(allowed_steps, without=without)
-    chosen = [kind for kind in optional if draw(_ONE_IN_THREE)]
-    kinds = [k for k in (steps.Write, *opening.favours, *chosen) if k not in allowed_steps.without]
-    if steps.Fault in kinds:
-        kinds.append(steps.Heal)
-    if not set(_OUTAGES).isdisjoint(kinds):
-        kinds.append(steps.Rejoin)
+    seed = draw(st.binary(min_size=8, max_size=8)).hex()
+    least, most = _phrase_counts(allowed_steps)
+    phrase_seeds = draw(st.lists(st.integers(0, 2**16), min_size=least, max_size=most))
+    return _scenario(seed, phrase_seeds, opening, allowed_steps)
+
+
+def draw_scenario(random: Random, opening: Opening, allowed_steps: AllowedSteps) -> Scenario:
+    """The same as `scenarios`, without Hypothesis."""
+    phrase_seeds = range(random.randint(*_phrase_counts(allowed_steps)))
+    return _scenario(random.randbytes(8).hex(), phrase_seeds, opening, allowed_steps)
+
+
+def draw_phrase(
+    random: Random, opening: Opening, allowed_steps: AllowedSteps, scenario: Scenario
+) -> Phrase:
+    """Steps of any kind that suit the scenario's topics. `admits` must still judge the whole."""
+    strains = draw_strains(random, allowed_steps.meets)
+    if (segment_bytes_for(strains) or 0) > (scenario.segment_bytes or 0):
+        strains = frozenset()
+    kinds = _kinds(random, opening, allowed_steps, scenario.topics)
+    if not all("flush.messages" in topic.settings for topic in scenario.topics):
+        kinds = [kind for kind in kinds if kind is not steps.PowerLoss]
+    parts = (scenario.topics, strains, random.choice(_LIMITS_MS), kinds)
+    return _Swarm(opening, allowed_steps, *parts).phrase(random)
+
+
+def _phrase_counts(allowed_steps: AllowedSteps) -> tuple[int, int]:
+    least = -(-allowed_steps.min_steps // _STEPS_PER_PHRASE)
+    return least, max(least, allowed_steps.max_steps // _STEPS_PER_PHRASE)
+
+
+def _scenario(
+    seed: str, phrase_seeds: Iterable[int], opening: Opening, allowed_steps: AllowedSteps
+) -> Scenario:
+    random = Random(seed)
+    strains, limit_ms = draw_strains(random, allowed_steps.meets), random.choice(_LIMITS_MS)
+    segment_bytes = segment_bytes_for(strains)
+    if Demand.KAFKAS_DESIGN in allowed_steps.meets and random.random() < 0.12:
+        segment_bytes = segment_bytes or random.choice([4097, 8192, 32_768, 32_768])
+    topic_draws = TopicDraws(random, opening, allowed_steps, limit_ms)
+    topics = topic_draws.topics(has_small_segments=segment_bytes is None)
+    kinds = _kinds(random, opening, allowed_steps, topics)
     if steps.PowerLoss in kinds:
-        settings["flush.messages"] = "1"
-    # A phrase has two steps on average.
-    least, most = allowed_steps.min_steps // 2, allowed_steps.max_steps // 2
-    drawn = draw(st.lists(_phrases(opening, allowed_steps, kinds), min_size=least, max_size=most))
-    body = [step for phrase in drawn for step in phrase][: allowed_steps.max_steps]
-    seed = draw(st.integers(0, 2**16))
-    whole = [*opening.steps, *body]
-    if not is_compacted and whole and isinstance(whole[0], steps.Write) and draw(_ONE_IN_THREE):
-        # Retention by time stops at the first young segment, so it needs an old beginning.
-        whole[0] = replace(whole[0], records=_aged(whole[0].records, _ANCIENT_MS))
-    return Scenario(seed=seed, nodes=opening.nodes, settings=settings, steps=tuple(whole))
+        topics = [replace(t, settings=t.settings | {"flush.messages": "1"}) for t in topics]
+    scenario = Scenario(
+        seed=random.getrandbits(16),
+        nodes=opening.nodes,
+        settings=topics[0].settings,
+        partitions=topics[0].partitions,
+        other_topics=tuple(topics[1:]),
+        segment_bytes=segment_bytes,
+        steps=_aged_opening(random, opening, topics[0].settings, limit_ms),
+    )
+    swarm = _Swarm(opening, allowed_steps, topics, strains, limit_ms, kinds)
+    phrases = (swarm.phrase(Random(f"{seed}:{each}")) for each in phrase_seeds)
+    most_steps = len(opening.steps) + allowed_steps.max_steps
+    for phrase in (swarm.first_writes(random), *phrases):
+        longer = replace(scenario, steps=(*scenario.steps, *phrase)[:most_steps])
+        if admits(longer, opening, allowed_steps):  # some steps may not go together
+            scenario = longer
+    return scenario
 
 
-def _allowed(settings: list[dict[str, str]], allowed_steps: AllowedSteps) -> list[dict[str, str]]:
-    return [
-        each
-        for each in filter(allowed_steps.takes, settings)
-        if allowed_steps.instant_horizons or each.get("delete.retention.ms") != "0"
-    ] or [{}]
+def _kinds(
+    random: Random, opening: Opening, allowed_steps: AllowedSteps, topics: Sequence[TopicSetup]
+) -> list[Kind]:
+    changes = [step.settings for step in opening.steps if isinstance(step, steps.Reconfigure)]
+    policies = [Policy.of(each) for each in (*(topic.settings for topic in topics), *changes)]
+    unfit = {*get_args(steps.NodeStep if opening.nodes == 1 else steps.OneNodeStep)}
+    unfit |= allowed_steps.without
+    if not any(policy.tiers for policy in policies):
+        unfit.update(_OF_THE_STORE)
+    if not any(policy.compacts for policy in policies):
+        unfit.add(steps.Clean)
+    optional = [kind for kind in get_args(Step) if kind not in unfit]
+    weights = [_WEIGHTS.get(kind, 1) for kind in optional]
+    chosen = random.choices(optional, weights, k=random.choice(_KINDS_PER_SCENARIO))
+    if len(topics) > 1 or topics[0].partitions > 1:
+        chosen += [steps.ReadAll, *[steps.Recreate] * (len(topics) > 1)]
+    favoured = random.sample(list(opening.favours), min(2, len(opening.favours)))
+    return [k for k in (steps.Write, *favoured, *chosen) if k not in allowed_steps.without]
 
 
-def _step_of(kind: Kind, allowed_steps: AllowedSteps) -> st.SearchStrategy[Step]:
-    if kind is steps.Fault and allowed_steps.harsh_faults:
-        return _ANY_FAULT
-    if kind is steps.Reconfigure:
-        return st.sampled_from(_allowed(_CHANGES, allowed_steps)).map(steps.Reconfigure)
-    return _STEPS[kind] if kind in _STEPS else st.builds(kind)
-
-
-@st.composite
-def _phrases(
-    draw: st.DrawFn, opening: Opening, allowed_steps: AllowedSteps, kinds: Sequence[Kind]
+def _aged_opening(
+    random: Random, opening: Opening, settings: dict[str, str], limit_ms: int
 ) -> tuple[Step, ...]:
-    """A step, and every other time the steps that would show what it did."""
-    kind = kinds[draw(st.integers(0, len(kinds) - 1))]
-    step = draw(_step_of(kind, allowed_steps))
-    sequels = [(*opening.steps, steps.Read())] if kind is steps.Recreate else _sequels(step)
-    allowed = [each for each in sequels if allowed_steps.without.isdisjoint(map(type, each))]
-    if not allowed or not draw(st.booleans()):
-        return (step,)
-    return (step, *allowed[draw(st.integers(0, len(allowed) - 1))])
+    """Retention and the cleaner stop at the first young segment, so they need an old beginning."""
+    has_lag = "min.compaction.lag.ms" in settings
+    if (opening.is_compacted and not has_lag) or random.random() > (0.8 if has_lag else 0.3):
+        return tuple(opening.steps)
+    by_ms = 2 * limit_ms if has_lag or random.random() < 0.5 else YEAR_MS
 
+    def older(step: Step) -> Step:
+        if not isinstance(step, steps.Write):
+            return step
+        records = aged(step.records, by_ms)
+        return replace(step, records=for_a_producer(records) if step.idempotent else records)
 
-def _sequels(step: Step) -> list[tuple[Step, ...]]:
-    seal, evict, clean, heal = steps.Seal(), steps.Evict(), steps.Clean(), steps.Heal()
-    read, committed = steps.Read(), steps.Read("read_committed")
-    match step:
-        case steps.Write():
-            return [(seal,), (seal, step, step, read), (steps.Write(), steps.Write(), clean, read)]
-        case steps.Transact(then="leave-open"):
-            abort, commit = (steps.Transact((), end, step.producer) for end in ("abort", "commit"))
-            return [
-                (seal, evict, committed),
-                (seal, abort, evict, committed),
-                (seal, steps.Write(), seal, abort, seal, evict, committed),
-                (clean, read, commit),
-            ]
-        case steps.Transact():
-            return [(seal, evict, committed), (clean, committed)]
-        case steps.Trim():
-            below = steps.Fetch(Position(delta=-1))
-            return [(below, steps.ListOffsets()), (steps.ListOffsets("time", _ANCIENT_MS), read)]
-        case steps.Fault(operation=Operation.DELETE):
-            to_the_end = steps.Trim(Position(Anchor.LOG_END))
-            namesake = (steps.Recreate(), steps.Write(), seal, evict, heal, evict, read)
-            return [namesake, (to_the_end, evict, heal), (evict, heal)]
-        case steps.Fault(operation=Operation.COPY):
-            blocked = (steps.Write(), seal, evict)
-            return [
-                (*blocked, heal),
-                (*blocked, steps.Kill()),
-                (steps.Fault(Operation.DELETE), *blocked),
-            ]
-        case steps.Fault():
-            return [(read, heal), (steps.Fetch(Position(Anchor.LOCAL_START)), committed, heal)]
-        case steps.Restart() | steps.Kill():
-            return [(steps.Resend(), committed), (clean, evict, read)]
-        case steps.Outage():
-            deletion = steps.Write((Put(0, "tombstone"), Put(1, "tombstone")))
-            rejoin, elect = steps.Rejoin(), steps.Elect(2)
-            return [
-                (steps.Resend(), committed),
-                (steps.Write(), seal, evict, rejoin, elect, read),
-                (deletion, clean, clean, clean, rejoin, elect, committed),
-                (steps.Transact((), "abort"), seal, evict, rejoin),
-            ]
-        case steps.Elect() | steps.Reassign():
-            return [(steps.Resend(), committed), (steps.Write(), seal, evict, read)]
-        case steps.Reconfigure():
-            return [(steps.Write(), seal, evict, read)]
-    return []
+    return tuple(map(older, opening.steps))

@@ -20,6 +20,8 @@ _PREFERRED = {
     messages.INIT_PRODUCER_ID: 4,
     messages.END_TXN: 3,
     messages.ALTER_PARTITION_REASSIGNMENTS: 0,
+    messages.OFFSET_COMMIT: 8,
+    messages.OFFSET_FETCH: 7,
 }
 _FIRST_WITH_TOPIC_IDS = {messages.PRODUCE: 13, messages.FETCH: 13}
 

@@ -29,7 +29,9 @@ class LogBounds:
             case Bounds() | Fetched():
                 tags = ["in-a-fetch"] if isinstance(event, Fetched) and not event.error else []
                 if event.log_start is not None:
-                    yield from self._log_start(event.log_start, log, tags)
+                    is_old = isinstance(event, Bounds) and event.is_old_client
+                    for found in self._log_start(event.log_start, log, tags):
+                        yield found._replace(tags=(*found.tags, *["old-client"] * is_old))
                     self._stop_since_answer = None
                 yield from _ends(event, log, tags)
 
@@ -55,9 +57,10 @@ def _too_high(start: int, log: PortableLog, *, has_just_stopped: bool) -> Anomal
         if owed:
             yield loss_of(lost, owed[0][1], f"a log start of {start}", log)
         return
-    ages_ms = [log.now_ms - entry.record.timestamp_ms for entry in passed]
+    ages_ms = [log.age_ms_of(entry) for entry in passed]
     tags = ["just-stopped"] if has_just_stopped else []
     tags += ["older-than-default-retention"] if min(ages_ms, default=0) > _WEEK_MS else []
+    tags += ["at-a-trim"] if 0 < log.trimmed_to == greatest else []
     expected = f"log start at {greatest} or below, as nothing later may be removed"
     found = anomaly("lost-write", expected, start, *tags, missed=passed[-1] if passed else None)
     # Retention by time must stop at the first young record, whatever follows that.

@@ -10,5 +10,8 @@ def see(event: Event, log: PortableLog) -> Anomalies:
     if isinstance(event, Resumed) and not log.groups.allows(
         event.group, event.offset, event.start_ms
     ):
-        latest = " or ".join(map(str, log.groups.latest(event.group)))
-        yield anomaly("stale-group-offset", f"the group's committed offset, {latest}", event.offset)
+        latest = log.groups.latest(event.group)
+        expected = f"the group's committed offset, {' or '.join(map(str, latest))}"
+        is_old = log.groups.was_replaced(event.group, event.offset)
+        tags = ["rewound"] if is_old and 0 <= max(latest, default=-1) < event.offset else []
+        yield anomaly("stale-group-offset", expected, event.offset, *tags)

@@ -34,6 +34,9 @@ class Lookups:
         expected, owed = "a retained record of that time or later", None
         if not (answer := self._problem_with(lookup, log, least_ms=lookup.query)):
             owed = next(_owed_since(lookup.query, log), None)
+            is_committed = lookup.isolation is Isolation.READ_COMMITTED
+            if owed and is_committed and owed.offset >= log.floor.last_stable_offset:
+                return
             # The answer may be a marker's offset, since markers have timestamps too.
             if owed is None or 0 <= lookup.offset <= owed.offset:
                 return
@@ -44,7 +47,7 @@ class Lookups:
 
     def _greatest(self, lookup: LookedUp, log: PortableLog) -> Anomalies:
         expected, owed = "a retained record", None
-        if not (answer := self._problem_with(lookup, log, least_ms=0)):
+        if not (answer := self._problem_with(lookup, log, least_ms=_NONE)):
             missed = list(_owed_since(lookup.timestamp_ms + 1, log))
             # A local one comes first, or a broker that ignores the store would be excused for it.
             local = [entry for entry in missed if not log.may_be_remote(entry.offset)]
@@ -66,6 +69,10 @@ class Lookups:
             return None
         if lookup.offset < log.floor.log_start:
             return "below log start"
+        if lookup.isolation is Isolation.READ_COMMITTED and lookup.offset >= max(
+            log.first_hidden_offset(), log.greatest_log_start()
+        ):
+            return "above the last stable offset"
         if lookup.offset in self._removed:
             return "a removed record"
         if (entry := log.ledger.by_offset.get(lookup.offset)) is None:

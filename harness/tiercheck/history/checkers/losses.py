@@ -2,6 +2,8 @@
 
 from bisect import bisect
 from collections.abc import Sequence
+from functools import partial
+from hashlib import md5
 from itertools import groupby
 
 from tiercheck.history.anomalies import Anomalies, Anomaly, anomaly
@@ -13,6 +15,8 @@ from tiercheck.history.portable_log import PortableLog
 from tiercheck.outcomes import FieldValue
 from tiercheck.wire.codes import ErrorCode, Isolation, error_name
 from tiercheck.wire.records import describe
+
+_MD5_BLOCK_BYTES = 63  # no collision is known of keys that are this short
 
 
 class Losses:
@@ -61,6 +65,8 @@ def loss_of(
     entry, tags = entries[0], []
     fields: dict[str, FieldValue] = {}
     match reason:
+        case ReasonToKeep.NOT_COMPACTED if log.allowed.compacts:
+            kind, tags = "removed-too-early", ["compaction-ended"]
         case ReasonToKeep.NOT_COMPACTED:
             kind = "lost-write"
             tags += ["aborted"] if all(each.is_aborted for each in entries) else []
@@ -73,8 +79,19 @@ def loss_of(
             kind, fields = "tombstone-removed-early", {"dated_past_the_horizon": is_old}
         case _:
             kind, tags, fields = "removed-too-early", [reason.name], {"owed_because": reason.value}
+    tags += ["md5-collision"] if _has_digest_twin(entry, log) else []
     found = anomaly(kind, f"{describe(entry.record)}, as {reason}", observed, *tags, missed=entry)
     return found._replace(fields=fields, lost=tuple(each.offset for each in entries))
+
+
+def _has_digest_twin(entry: Written, log: PortableLog) -> bool:
+    if not log.allowed.compacts or (key := entry.record.key) is None:
+        return False
+    digest = partial(md5, usedforsecurity=False)
+    others = (each for each in log.ledger.all_keys() if each and each != key)
+    return len(key) > _MD5_BLOCK_BYTES and digest(key).digest() in (
+        digest(each).digest() for each in others
+    )
 
 
 def _loss(

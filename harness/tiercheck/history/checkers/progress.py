@@ -3,9 +3,10 @@
 from tiercheck.faults.rules import Operation
 from tiercheck.history.anomalies import Anomalies, anomaly
 from tiercheck.history.chaos import READS
-from tiercheck.history.events import Awaited, Event, Goal, LeftUnanswered, StayedDown
+from tiercheck.history.events import Awaited, Event, Fetched, Goal, LeftUnanswered, StayedDown
 from tiercheck.history.portable_log import PortableLog
 from tiercheck.outcomes import FieldValue
+from tiercheck.wire.codes import Isolation
 
 # The anomaly that each missed goal is, and the store operations whose failure excuses it.
 _MISSED: dict[Goal, tuple[str, tuple[Operation, ...]]] = {
@@ -22,7 +23,18 @@ _MISSED: dict[Goal, tuple[str, tuple[Operation, ...]]] = {
     Goal.IN_SYNC: ("replica-not-in-sync", READS),  # an empty replica takes its state from the store
     Goal.HIGH_WATERMARK: ("lost-write", ()),
     Goal.STABILITY: ("frozen-last-stable-offset", ()),
+    Goal.LOOKUP: ("no-offset-answer", READS),
+    Goal.READ_SEVERAL: ("stalled-read", READS),
+    Goal.TAIL_READ: ("live-traffic-stalled", READS),
+    Goal.TIMELY_FETCH: ("remote-fetch-overdue", ()),
+    Goal.TIMELY_LOOKUP: ("lookup-overdue", ()),
+    Goal.EXACT_EXPIRY: ("not-expired", (Operation.DELETE,)),
+    Goal.GROUP_OFFSETS: ("lost-group-offsets", ()),
+    Goal.IDLENESS: ("busy-when-idle", tuple(Operation)),
+    Goal.CLOSED_STREAMS: ("leaked-stream", READS),
 }
+# An open transaction holds none of these up.
+_OF_READERS = (Goal.READ, Goal.READ_SEVERAL, Goal.TAIL_READ, Goal.HIGH_WATERMARK, Goal.STABILITY)
 
 
 def see(event: Event, log: PortableLog) -> Anomalies:
@@ -38,12 +50,13 @@ def see(event: Event, log: PortableLog) -> Anomalies:
             stands_at = int(event.observed) if event.observed.isdecimal() else None
             is_behind = stands_at is not None and stands_at < log.highest_log_start
             tags = [event.goal.name, *(["below-an-earlier-log-start"] if is_behind else [])]
+            tags += _tags_of_stalled_read(event, log) if event.goal is Goal.READ else []
             found = anomaly(_MISSED[event.goal][0], expected, event.observed, *tags)
             yield found._replace(fields=_fields(event, log))
 
 
 def _is_excused(event: Awaited, log: PortableLog) -> bool:
-    waits_for_transactions = event.goal not in (Goal.READ, Goal.HIGH_WATERMARK, Goal.STABILITY)
+    waits_for_transactions = event.goal not in _OF_READERS
     return (
         log.chaos.is_faulty(*_MISSED[event.goal][1])
         or (event.goal is Goal.CLEANING and log.store_hinders_cleaning())
@@ -51,9 +64,27 @@ def _is_excused(event: Awaited, log: PortableLog) -> bool:
     )
 
 
+def last_fetch(log: PortableLog) -> Fetched | None:
+    """The fetch that the wait at hand ended with, without its records."""
+    recent = (event for event, _ in reversed(log.past[-3:]))
+    return next((event for event in recent if isinstance(event, Fetched)), None)
+
+
+def _tags_of_stalled_read(event: Awaited, log: PortableLog) -> list[str]:
+    if (fetch := last_fetch(log)) is None:
+        return []
+    holds = {
+        "zero-limit": fetch.max_bytes == 0,
+        "short-wait": fetch.max_wait_ms is not None,
+        "committed": fetch.isolation is Isolation.READ_COMMITTED,
+        "at-a-trim": 0 < log.trimmed_to == event.offset,
+    }
+    return list(filter(holds.get, holds))
+
+
 def _fields(event: Awaited, log: PortableLog) -> dict[str, FieldValue]:
     match event.goal:
-        case Goal.READ | Goal.DELETION:
+        case Goal.READ | Goal.DELETION | Goal.LOOKUP:
             return {"error": event.observed}
         case Goal.HIGH_WATERMARK:
             return {"by": "the log end"}

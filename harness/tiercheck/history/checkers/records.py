@@ -17,7 +17,9 @@ def see(event: Event, log: PortableLog) -> Anomalies:
             yield from _order(event)
             for record in event.records:
                 if (entry := known.get(record.offset)) is None or entry.record != record:
-                    yield _stranger(record, event, log)
+                    found = _stranger(record, event, log)
+                    several = ["several-partitions"] * (event.partitions > 1)
+                    yield found._replace(tags=(*found.tags, *several))
                     break  # the rest of the reply would only repeat it
         case Wrote(outcome=RequestOutcome.OK):
             least, greatest = max(log.floor.log_end, log.floor.log_start), log.ledger.greatest_end

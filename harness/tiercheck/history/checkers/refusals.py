@@ -5,6 +5,13 @@ from tiercheck.history.events import Event, RequestOutcome, Trimmed, Wrote
 from tiercheck.history.portable_log import PortableLog
 from tiercheck.wire.codes import ErrorCode, error_name
 
+# These come before any look at the records, or are about their times.
+_APART_FROM_KEYS = (
+    ErrorCode.MESSAGE_TOO_LARGE,
+    ErrorCode.RECORD_LIST_TOO_LARGE,
+    ErrorCode.INVALID_TIMESTAMP,
+)
+
 
 def see(event: Event, log: PortableLog) -> Anomalies:
     """Judges the error of a write or a trim."""
@@ -23,6 +30,8 @@ def _owed_answer(event: Event, log: PortableLog) -> tuple[str, ErrorCode] | None
     """Changes apply late, so a refusal is owed only if the settings never said otherwise."""
     compacts = log.allowed.compacts
     match event:
+        case Wrote() if event.error in _APART_FROM_KEYS:
+            return None
         case Wrote() if event.outcome is not RequestOutcome.UNKNOWN:
             has_null_key = any(record.key is None for record in event.records)
             if has_null_key and log.was_always_compacted:

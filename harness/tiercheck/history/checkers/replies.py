@@ -2,7 +2,7 @@
 
 from tiercheck.history.anomalies import Anomalies, anomaly
 from tiercheck.history.chaos import READS
-from tiercheck.history.events import Event, Fetched
+from tiercheck.history.events import Event, Fetched, FetchedSeveral
 from tiercheck.history.portable_log import PortableLog
 from tiercheck.wire.codes import RETRIABLE_ERRORS, ErrorCode, error_name
 
@@ -23,6 +23,9 @@ def see(event: Event, log: PortableLog) -> Anomalies:
                 if event.size_bytes > allowed_bytes:
                     expected = f"at most {allowed_bytes} bytes"
                     yield anomaly("reply-too-large", expected, event.size_bytes)
+        case FetchedSeveral() if event.size_bytes > event.max_bytes + event.oversized_bytes:
+            expected = f"at most {event.max_bytes + event.oversized_bytes} bytes in the whole reply"
+            yield anomaly("reply-too-large", expected, event.size_bytes, "whole-reply")
         case Fetched(error=0):
             yield anomaly("corrupt-batch", "intact batches", event.damage)
         # No client gets past the other errors. While the store fails, any of them will do.

@@ -13,7 +13,7 @@ from tiercheck.waiting.waits import Expired
 
 
 class ScenarioFaults:
-    """A scenario's faults. One on an `awaited` operation is healed only once it has fired."""
+    """One topic's faults. One on an `awaited` operation is healed only once it has fired."""
 
     def __init__(self, recorder: Recorder, awaited: Collection[Operation]) -> None:
         self._recorder = recorder
@@ -21,7 +21,7 @@ class ScenarioFaults:
         self._steps: list[Fault] = []
         self._rules: dict[int, Fault] = {}
         self._recorded_hits: dict[int, int] = {}
-        recorder.before_each_event = self._record_new_hits
+        recorder.client.before_each_event.append(self._record_new_hits)
 
     def add(self, step: Fault) -> None:
         """The oldest rule wins, so a second fault on an operation is left out of the history."""
@@ -60,7 +60,8 @@ class ScenarioFaults:
         is_in_background = recorder.testbed.handle.offers(Capability.BACKGROUND_UPLOAD)
         if step.operation is Operation.COPY and not is_in_background:
             raise NotRun("a fault on uploads would stop the writes, as this broker uploads first")
-        delay_ms = int(recorder.deadlines.round_s * 500) if step.action is Action.DELAY else 0
+        usual_delay_ms = int(recorder.deadlines.round_s * 500)
+        delay_ms = (step.delay_ms or usual_delay_ms) if step.action is Action.DELAY else 0
         topic_id = recorder.log.topic_id
         return gate.add(Rule(step.action, step.operation, topic_id, step.phase, delay_ms=delay_ms))
 

@@ -10,10 +10,8 @@ from tiercheck.kafka.nodes import Nodes
 from tiercheck.kafka.replica_probe import NO_LEADER, Placement
 from tiercheck.outcomes import Inconclusive
 from tiercheck.scenarios import steps
-from tiercheck.scenarios.playing.reading import Reading
-from tiercheck.scenarios.playing.recorder import Recorder
+from tiercheck.scenarios.playing.partitions.writing import Writing
 from tiercheck.scenarios.playing.testbed import FailedRecovery
-from tiercheck.scenarios.playing.writing import Writing
 from tiercheck.waiting.waits import at_least
 from tiercheck.wire.codes import OffsetQuery
 
@@ -29,12 +27,10 @@ _ACTIONS: dict[type[steps.Outage], NodeAction] = {
 class Outages:
     """Takes nodes away, brings them back, and moves the partition between them."""
 
-    def __init__(
-        self, recorder: Recorder, nodes: Nodes, reading: Reading, writing: Writing
-    ) -> None:
-        self._recorder = recorder
+    def __init__(self, nodes: Nodes, writing: Writing) -> None:
+        self._recorder = writing.recorder
         self._nodes = nodes
-        self._reading = reading
+        self._reading = writing.reading
         self._writing = writing
 
     def take_away(self, step: steps.Outage) -> None:
@@ -49,7 +45,10 @@ class Outages:
         recorder.record(NodeLeft, start_ms, node=node_id, how=step.name)
         is_answering = node_id != leader or action is NodeAction.CUT_OFF
         if step.meanwhile and is_answering:
-            self._writing.write_in_haste(step.meanwhile, nodes, leader)
+            self._writing.write_in_haste(step, nodes, leader)
+            if step.seals and node_id != leader:  # what is sealed now is not yet replicated
+                recorder.linger()
+                self._reading.bounds()
         nodes.wait_until_out(node_id)
         if isinstance(step, steps.WipeNode):
             nodes.wipe(node_id)

@@ -5,22 +5,27 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from tiercheck.faults.rules import Action, Operation
-from tiercheck.history.events import History, Stop, Trimmed
+from tiercheck.history.events import History, Stop
 from tiercheck.kafka.cluster_handle import Control, asks_for_tiering
 from tiercheck.kafka.quirks import Quirk
+from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Inconclusive, NotRun, PossibleBreach
 from tiercheck.scenarios import steps
 from tiercheck.scenarios.needs import follows_kafka
-from tiercheck.scenarios.playing.background import Background
-from tiercheck.scenarios.playing.faults import ScenarioFaults
+from tiercheck.scenarios.playing.broker_settings import BrokerSettings
+from tiercheck.scenarios.playing.client import ScenarioClient
+from tiercheck.scenarios.playing.groups import Groups
 from tiercheck.scenarios.playing.outages import Outages
-from tiercheck.scenarios.playing.reading import Reading
+from tiercheck.scenarios.playing.partitions.background import await_closed_streams, await_idleness
+from tiercheck.scenarios.playing.partitions.missteps import ask_for_missing
+from tiercheck.scenarios.playing.partitions.partition import PlayedPartition
+from tiercheck.scenarios.playing.partitions.records import RecordMaker
+from tiercheck.scenarios.playing.partitions.several import JointScan
 from tiercheck.scenarios.playing.recorder import Recorder
 from tiercheck.scenarios.playing.testbed import OpenTestbed
 from tiercheck.scenarios.playing.topic_life import TopicLife
-from tiercheck.scenarios.playing.writing import Writing
+from tiercheck.scenarios.playing.transactions import Transactions
 from tiercheck.tiering.topic_settings import sealing_of
-from tiercheck.wire.codes import Isolation, OffsetQuery
 
 
 class Recording(NamedTuple):
@@ -28,6 +33,11 @@ class Recording(NamedTuple):
 
     history: History
     abandoned: str | None = None  # why the scenario could not be played to its end
+
+
+class _Topic(NamedTuple):
+    life: TopicLife
+    partitions: list[PlayedPartition]
 
 
 def play(
@@ -42,100 +52,127 @@ def play(
     """
     several = {"nodes": scenario.nodes} if scenario.nodes > 1 else {}
     with open_testbed(scenario.seed, **several) as testbed:
-        changes = (step.settings for step in scenario.steps if isinstance(step, steps.Reconfigure))
-        # A topic that is tiered later needs from the start the segments that tiering takes.
-        tiered = next(filter(asks_for_tiering, (scenario.settings, *changes)), {})
-        sealing = sealing_of(testbed.handle.dialect, tiered)
-        is_kafkas = follows_kafka(testbed.handle, design_areas)
-        recorder = Recorder(testbed, sealing, follows_kafka=is_kafkas)
-        return _Player(recorder, scenario, awaited_faults).play()
+        client = ScenarioClient(testbed, follows_kafka=follows_kafka(testbed.handle, design_areas))
+        return _Player(client, scenario, awaited_faults).play()
 
 
 class _Player:
     def __init__(
-        self, recorder: Recorder, scenario: steps.Scenario, awaited_faults: Collection[Operation]
+        self, client: ScenarioClient, scenario: steps.Scenario, awaited: Collection[Operation]
     ) -> None:
-        self._steps = scenario.steps
-        self._recorder = recorder
-        self._faults = ScenarioFaults(recorder, awaited_faults)
-        self._topic = TopicLife(recorder, scenario.settings, self._faults)
-        self._reading = Reading(recorder)
-        self._writing = Writing(recorder, self._reading, self._topic)
-        self._background = Background(recorder, self._reading, self._writing)
+        self._client, self._scenario = client, scenario
+        self._maker = RecordMaker(client.testbed.topic, client.began_ms)
+        self._topics = [self._topic(number, awaited) for number in range(len(scenario.topics))]
+        self._partitions = [each for topic in self._topics for each in topic.partitions]
+        self._transactions = Transactions(client, self._maker)
+        self._groups = Groups(client)
+        self._broker = BrokerSettings(client)
         self._outages: Outages | None = None
-        if recorder.nodes is not None:
-            self._outages = Outages(recorder, recorder.nodes, self._reading, self._writing)
+        if client.nodes is not None:
+            self._outages = Outages(client.nodes, self._partitions[0].writing)
 
     def play(self) -> Recording:
-        recorder = self._recorder
+        client = self._client
         try:
-            if recorder.nodes is not None:
-                recorder.nodes.wait_until_whole()
-            self._topic.create()
-            for recorder.step, step in enumerate(self._steps, 1):
+            if client.nodes is not None:
+                client.nodes.wait_until_whole()
+            for topic in self._topics:
+                topic.life.create()
+            for client.step, step in enumerate(self._scenario.steps, 1):
                 with self._under_known_leaders():
                     self._take(step)
-            recorder.step = 0
+            client.step = 0
             self._close()
         except PossibleBreach as error:
-            if not recorder.note_breach(error) and not isinstance(error, Inconclusive):
+            if not client.note_breach(error) and not isinstance(error, Inconclusive):
                 raise
-            return Recording(History(recorder.events), str(error))
+            return Recording(History(client.events), str(error))
         finally:
-            self._topic.abandon()
+            for topic in self._topics:
+                topic.life.abandon()
+            self._groups.abandon()
+            self._broker.abandon()
             if self._outages is not None:
                 self._outages.abandon()
-        return Recording(History(recorder.events))
+        return Recording(History(client.events))
+
+    def _topic(self, number: int, awaited: Collection[Operation]) -> _Topic:
+        client, scenario = self._client, self._scenario
+        setup, count = scenario.topics[number], len(scenario.topics)
+        changes = (
+            step.settings
+            for step in scenario.steps
+            if isinstance(step, steps.Reconfigure) and step.topic % count == number
+        )
+        # A topic that is tiered later needs from the start the segments that tiering takes.
+        tiered = next(filter(asks_for_tiering, (setup.settings, *changes)), {})
+        sealing = sealing_of(client.testbed.handle.dialect, tiered, scenario.segment_bytes)
+        # The names are alike, and like those of the first topic's folders.
+        name = f"{client.testbed.topic}-{number}" if number else client.testbed.topic
+        names = (TopicPartition(name, index) for index in range(setup.partitions))
+        recorders = [Recorder(client, each, sealing) for each in names]
+        life = TopicLife(recorders, setup.settings, awaited)
+        return _Topic(life, [PlayedPartition(each, life, self._maker) for each in recorders])
 
     @contextmanager
     def _under_known_leaders(self) -> Iterator[None]:
         """The checkers cannot judge what followed a change of leader that is not in the history."""
-        recorded = len(self._recorder.events)
+        recorded = len(self._client.events)
         yield
         if self._outages is not None and not self._outages.is_as_recorded():
-            del self._recorder.events[recorded:]
+            del self._client.events[recorded:]
             raise Inconclusive("the leader changed although no step had disturbed it")
 
     def _take(self, step: steps.Step) -> None:
-        reading = self._reading
         match step:
-            case steps.Write():
-                self._writing.write(step)
-            case steps.Transact():
-                self._writing.transact(step)
-            case steps.Resend():
-                self._writing.resend()
-            case steps.Seal():
-                self._writing.seal()
-            case steps.Evict():
-                self._background.evict()
-            case steps.Clean():
-                self._background.clean()
-            case steps.Trim():
-                self._trim(reading.resolve(step.before))
-            case steps.Reconfigure():
-                self._topic.alter(step.settings)
-            case steps.Recreate():
-                self._recreate()
+            case steps.OnTopic():
+                self._take_on_topic(step, self._topics[step.topic % len(self._topics)])
+            case steps.ReadAll():
+                JointScan([each.reading for each in self._partitions], step).run()
+            case steps.EndAgain():
+                self._transactions.end_again(step.producer)
+            case steps.Resume():
+                self._groups.resume()
+            case steps.DeleteGroup():
+                self._groups.delete(step.group)
+            case steps.ReconfigureBroker():
+                self._broker.reconfigure(step)
+            case steps.Throttle():
+                self._broker.throttle(step)
+                for partition in self._partitions:  # the checkers count uploads from here on
+                    partition.reading.bounds()
+            case steps.CleanInternalTopics():
+                self._broker.clean_internal_topics()
             case steps.Restart() | steps.Kill():
                 self._stop(step)
-            case steps.Fault():
-                self._faults.add(step)
             case steps.Heal():
                 self._heal()
-            case steps.Read():
-                reading.scan(reading.resolve(step.start), Isolation[step.isolation.upper()])
-            case steps.Fetch():
-                isolation = Isolation[step.isolation.upper()]
-                reading.fetch(reading.resolve(step.at), isolation, step.max_bytes)
-            case steps.ListOffsets(query="bounds"):
-                reading.bounds()
-            case steps.ListOffsets(query="time"):
-                reading.look_up(self._recorder.began_ms - step.age_ms)
-            case steps.ListOffsets():
-                reading.look_up(OffsetQuery.MAX_TIMESTAMP)
             case _:
                 self._take_on_nodes(step)
+
+    def _take_on_topic(self, step: steps.OnTopic, topic: _Topic) -> None:
+        life, partitions = topic
+        partition = partitions[getattr(step, "partition", 0) % len(partitions)]
+        match step:
+            case steps.Transact():
+                self._transactions.transact(step, partition.writing)
+            case steps.Commit():
+                offset = partition.reading.resolve(step.at)
+                self._groups.commit(step.group, partition.recorder, offset)
+            case steps.OnPartition():
+                partition.take(step)
+            case steps.Reconfigure():
+                life.alter(step.settings)
+            case steps.AwaitSettings():
+                life.await_settings()
+            case steps.Recreate():
+                self._recreate(topic, asks_meanwhile=step.asks_meanwhile)
+            case steps.AskForMissing():
+                ask_for_missing(self._client, TopicPartition(life.name, len(partitions)))
+            case steps.Fault():
+                life.faults.add(step)
+            case steps.Idle():
+                await_idleness(partition.recorder)
 
     def _take_on_nodes(self, step: steps.NodeStep) -> None:
         if (outages := self._outages) is None:
@@ -156,96 +193,83 @@ class _Player:
                 outages.take_away(step)
 
     def _rejoin(self) -> None:
-        if self._outages is not None and self._recorder.nodes and self._recorder.nodes.away:
+        if self._outages is not None and self._client.nodes and self._client.nodes.away:
             self._heal()  # a replica that has fallen behind the local log needs the store
             self._outages.rejoin()
 
     def _close(self) -> None:
-        """Heals, waits for progress, reads everything, and sees the topic's objects go."""
+        """Heals, waits for progress, reads everything, and sees the topics' objects go."""
         with self._under_known_leaders():
-            self._settle()
-            self._read_everything()
+            self._client.recover(hasten=True)
+            self._heal()
+            self._rejoin()
+            self._transactions.end_all(commit=True)
+            for partition in self._partitions:
+                partition.seal_and_clean()
+            for partition in self._partitions:
+                partition.settle()
+                partition.read_everything()
+            self._groups.resume()
             if self._outages is not None:
                 self._read_from_each_follower(self._outages)
-        self._topic.delete(uploads_settled=self._uploads_are_settled())
-        self._topic.count_leftovers()
-
-    def _settle(self) -> None:
-        self._recorder.recover(hasten=True)
-        self._heal()
-        self._rejoin()
-        self._writing.end_transactions(commit=True)
-        if self._recorder.log.policy.compacts:
-            self._background.clean()
-        else:
-            self._writing.seal()
-        self._background.expire()
-        if self._recorder.log.allowed.tiers:
-            self._background.evict()
-            self._background.await_single_copies()
-        else:
-            self._reading.bounds()
-
-    def _read_everything(self) -> None:
-        # Twice, so that the second scan can see what the first found removed come back.
-        for isolation in Isolation:
-            self._reading.scan(self._recorder.log.log_start, isolation)
+            for topic in self._topics:
+                await_closed_streams(topic.partitions[0].recorder)
+        for topic in self._topics:
+            self._delete(topic)
+        for topic in self._topics:
+            topic.life.count_leftovers()
 
     def _read_from_each_follower(self, outages: Outages) -> None:
         for follower in outages.followers():
             outages.elect_node(follower)
-            self._background.evict()
-            self._read_everything()
+            self._partitions[0].background.evict()
+            self._partitions[0].read_everything()
 
-    def _trim(self, offset: int) -> None:
-        recorder, start_ms = self._recorder, self._recorder.now_ms()
-        answer = recorder.persist(
-            "DeleteRecords", lambda: recorder.probe.delete_records(recorder.partition, offset)
-        )
-        end = None if recorder.follows_kafka else self._reading.ask(OffsetQuery.LOG_END)
-        answered = {"error": answer.error, "low_watermark": answer.offset, "log_end": end}
-        recorder.record(Trimmed, start_ms, offset=offset, **answered)
+    def _delete(self, topic: _Topic) -> None:
+        topic.life.delete(uploads_settled=all(p.uploads_are_settled() for p in topic.partitions))
 
-    def _recreate(self) -> None:
+    def _recreate(self, topic: _Topic, *, asks_meanwhile: bool) -> None:
+        first = topic.partitions[0]
         self._rejoin()
         # A marker finds its partition by name, and would land in the new topic.
-        self._writing.end_transactions(commit=False)
-        if Quirk.ZOOKEEPER in self._recorder.testbed.handle.dialect.quirks:
+        self._transactions.end_all(commit=False)
+        if Quirk.ZOOKEEPER in self._client.testbed.handle.dialect.quirks:
             # The name stays taken until the objects are deleted, and for good if the first try
             # fails. The fixed checks of DEL-10 judge that.
             self._heal()
-            self._reading.await_segment_metadata()
-        self._topic.delete(uploads_settled=self._uploads_are_settled())
-        self._topic.create()
-        self._writing.begin_anew()
-
-    def _uploads_are_settled(self) -> bool:
-        log = self._recorder.log
-        if not log.allowed.uploads or not log.ledger.written:
-            return True
-        if not log.follows_kafka:
-            return False  # nothing shows which uploads are due
-        sealed_below = log.tiers.may_be_sealed_below
-        sealed_end = sealed_below - (sealed_below == log.ledger.least_end)
-        return log.policy.uploads and self._reading.ask(OffsetQuery.LAST_TIERED) + 1 >= sealed_end
+            for partition in topic.partitions:
+                partition.reading.await_segment_metadata()
+        self._broker.allow_tiered_compaction()
+        self._delete(topic)
+        self._groups.forget(topic.life.name)
+        if asks_meanwhile:
+            ask_for_missing(self._client, first.recorder.partition)
+        topic.life.create()
+        self._transactions.begin_anew()
+        for partition in topic.partitions:
+            partition.writing.begin_anew()
 
     def _stop(self, step: steps.Restart | steps.Kill) -> None:
-        recorder = self._recorder
-        if (power := recorder.testbed.power) is None:
+        client = self._client
+        if (power := client.testbed.power) is None:
             raise NotRun("this target does not offer restarting a broker")
-        recorder.recover(hasten=True)
+        client.recover(hasten=True)
         if isinstance(step, steps.Restart):
+            faults = (fault for log in client.logs.values() for fault in log.chaos.faults)
             if step.during_upload:
-                self._background.await_held_upload()
-            elif any(action is Action.HOLD for _, action in recorder.log.chaos.faults):
+                self._partitions[0].background.await_held_upload()
+            elif any(action is Action.HOLD for _, action in faults):
                 self._heal()  # a clean stop may wait for its store calls
             power.stop(Stop.RESTART, (0,))
         else:
             how = Stop.POWER_LOSS if isinstance(step, steps.PowerLoss) else Stop.KILL
             power.stop(how, step.after_operations)
-        recorder.recover()
+        client.recover()
 
     def _heal(self) -> None:
-        if self._recorder.log.chaos.is_faulty(Operation.COPY):
-            self._reading.look_behind_obstacles()
-        self._faults.heal()
+        for partition in self._partitions:
+            if partition.recorder.log.chaos.is_faulty(Operation.COPY):
+                partition.reading.look_behind_obstacles()
+        for topic in self._topics:
+            topic.life.faults.heal()
+        self._broker.lift_quotas()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tiercheck.faults.nodes import NodeAction
-from tiercheck.faults.rules import JournalEntry, Rule, StoreCall
+from tiercheck.faults.rules import JournalEntry, Rule, StoreCall, StreamEvent
 from tiercheck.history.events import Stop
 from tiercheck.kafka.cluster_handle import ClusterHandle
 from tiercheck.kafka.transport import Transport
@@ -30,6 +30,9 @@ class GateControl(Protocol):
 
     def journal(self, topic_id: str) -> list[JournalEntry]:
         """Every store call for this topic so far."""
+
+    def stream_events(self, topic_id: str) -> list[StreamEvent]:
+        """What has become of each stream that the plugin has returned for this topic."""
 
     def call_count(self) -> int:
         """How many entries the journal has, for all topics."""

@@ -1,6 +1,6 @@
 """Creating, changing and deleting a scenario's topic, and the store faults that apply to it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from uuid import uuid4
@@ -14,6 +14,7 @@ from tiercheck.kafka.cluster_handle import Capability, asks_for_tiering
 from tiercheck.outcomes import Inconclusive
 from tiercheck.scenarios.playing.faults import ScenarioFaults
 from tiercheck.scenarios.playing.recorder import Recorder
+from tiercheck.scenarios.settings import as_sent
 from tiercheck.scenarios.steps import MIN_IN_SYNC
 from tiercheck.tiering.opaque_layout import OpaqueLayout
 from tiercheck.tiering.topic_settings import for_change, for_new_topic, showable
@@ -26,15 +27,20 @@ BASE_SETTINGS: Settings = {**PLAIN, "min.cleanable.dirty.ratio": 0, "min.compact
 
 
 class TopicLife:
-    """A scenario's topic, through all of its deletions and new creations."""
+    """One of a scenario's topics, through all of its deletions and new creations."""
 
     def __init__(
-        self, recorder: Recorder, settings: Mapping[str, str], faults: ScenarioFaults
+        self,
+        partitions: Sequence[Recorder],
+        settings: Mapping[str, str],
+        awaited_faults: Collection[Operation],
     ) -> None:
-        self._recorder = recorder
-        self._name = recorder.testbed.topic
+        self._partitions = partitions
+        self._recorder = recorder = partitions[0]  # which the events of the whole topic name
+        self._client = recorder.client
+        self.name = recorder.partition.topic
         self._settings = dict(settings)
-        self._faults = faults
+        self.faults = ScenarioFaults(recorder, awaited_faults)
         self._exists = False
         self._usual_segment_ms: str | float | None = None
         self._had_objects: dict[str, bool] = {}  # by the ID of each topic that may have left some
@@ -44,15 +50,18 @@ class TopicLife:
         """Creates the topic with the scenario's first settings, and waits until it is served."""
         recorder, start_ms = self._recorder, self._recorder.now_ms()
         dialect = recorder.testbed.handle.dialect
-        base = for_new_topic(dialect, {**BASE_SETTINGS, **self._settings}, recorder.sealing)
+        base = for_new_topic(
+            dialect, {**BASE_SETTINGS, **as_sent(self._settings)}, recorder.sealing
+        )
         own = {key: value for key, value in base.items() if key in self._settings}
         settings: Settings = {**base, **dialect.topic_settings, **own}
         self._usual_segment_ms = settings.get("segment.ms")
-        replicas = list(recorder.nodes.addresses) if recorder.nodes else []
+        replicas = list(self._client.nodes.addresses) if self._client.nodes else []
         if replicas:
             settings = {**settings, "min.insync.replicas": MIN_IN_SYNC}
         self._exists = True
-        request = partial(recorder.admin.create_topic, self._name, settings, on=replicas)
+        shape = {"partitions": len(self._partitions), "on": replicas}
+        request = partial(self._client.admin.create_topic, self.name, settings, **shape)
         answer = recorder.persist("CreateTopics", request)
         # It exists already if the first request's reply was lost. With ZooKeeper the name also
         # stays taken for a moment after Metadata has dropped a deleted topic.
@@ -65,27 +74,32 @@ class TopicLife:
             return self._is_served()
 
         self._await_applied(is_created)
-        metadata = recorder.persist("Metadata", lambda: recorder.session.metadata(self._name))
-        leader = recorder.nodes.placement(recorder.partition).leader if recorder.nodes else 1
+        metadata = recorder.persist("Metadata", lambda: self._client.session.metadata(self.name))
+        leader = (
+            self._client.nodes.placement(recorder.partition).leader if self._client.nodes else 1
+        )
         topic_id = metadata.topic_id or ""
         if not topic_id or (topic_id in self._ids and not recorder.follows_kafka):
             topic_id = format_id(uuid4())  # the store's watch must tell namesakes apart
         self._ids.append(topic_id)
-        recorder.record(
-            events.Created,
-            start_ms,
-            topic_id=topic_id,
-            settings=self._settings,
-            segment_bytes=recorder.sealing.segment_bytes,
-            may_compact_tiered=Capability.TIERED_COMPACTION in recorder.testbed.handle.capabilities,
-            nodes=len(replicas) or 1,
-            leader=leader,
-            follows_kafka=recorder.follows_kafka,
-        )
+        capabilities = recorder.testbed.handle.capabilities
+        for partition in self._partitions:
+            partition.record(
+                events.Created,
+                start_ms,
+                topic_id=topic_id,
+                settings=self._settings,
+                segment_bytes=recorder.sealing.segment_bytes,
+                may_compact_tiered=Capability.TIERED_COMPACTION in capabilities,
+                nodes=len(replicas) or 1,
+                leader=leader,
+                follows_kafka=recorder.follows_kafka,
+            )
         open_proof, layout = recorder.testbed.open_store_proof, recorder.testbed.layout
-        if open_proof and (not recorder.follows_kafka or isinstance(layout, OpaqueLayout)):
-            recorder.store_proof = open_proof(topic_id, recorder.note_restart)
-        self._faults.apply_to_new_topic()
+        needs_proof = not recorder.follows_kafka or isinstance(layout, OpaqueLayout)
+        if open_proof and needs_proof and self.name == recorder.testbed.topic:
+            recorder.store_proof = open_proof(topic_id, self._client.note_restart)
+        self.faults.apply_to_new_topic()
 
     def alter(self, settings: dict[str, str]) -> None:
         """Asks for a change of settings, and waits until an accepted one shows."""
@@ -94,7 +108,7 @@ class TopicLife:
             return
         was_tiered = recorder.log.policy.tiers
         is_tiered = was_tiered or asks_for_tiering(settings)
-        fitted = for_change(recorder.testbed.handle.dialect, settings, is_tiered=is_tiered)
+        fitted = for_change(recorder.testbed.handle.dialect, as_sent(settings), is_tiered=is_tiered)
         answer = self._request_change(fitted)
         recorder.record(events.Altered, start_ms, settings=settings, error=answer.error)
         if answer.accepted:
@@ -103,8 +117,22 @@ class TopicLife:
             stored = self._objects_by_segment_id(recorder.log.topic_id)
             recorder.record(events.Untiered, start_ms, segment_ids=list(stored))
 
+    def await_settings(self) -> None:
+        """A broker applies changes in order, so once it shows a later one, these are in force."""
+        recorder, start_ms = self._recorder, self._recorder.now_ms()
+        log = recorder.log
+        # A replica or a store call that is held up may still go by the old ones.
+        if not log.follows_kafka or log.chaos.is_replicated or log.is_throttled():
+            return
+        if any(action in (Action.HOLD, Action.DELAY) for _, action in log.chaos.faults):
+            return
+        self.set_segment_ms(int(self._usual_segment_ms or 0) + 1)
+        self.set_segment_ms(None)
+        recorder.linger()
+        recorder.record(events.SettingsApplied, start_ms)
+
     def set_segment_ms(self, segment_ms: int | None) -> None:
-        """For sealing by time. No checker knows this setting, so the history lacks the change."""
+        """For sealing by time. No checker knows its value, so the history lacks the change."""
         settings = {"segment.ms": segment_ms or self._usual_segment_ms}
         if not (answer := self._request_change(settings)).accepted:
             raise Inconclusive(f"the broker refused the settings {settings}: {answer}")
@@ -162,20 +190,22 @@ class TopicLife:
 
     def abandon(self) -> None:
         """Leaves nothing on the cluster, however the scenario ended."""
-        self._faults.remove()
+        self.faults.remove()
         if self._exists:
             with suppress(TargetUnavailable):
                 self._request_deletion()
 
     def _request_change(self, settings: Settings) -> Answer:
-        request = partial(self._recorder.admin.alter, ConfigResource.TOPIC, self._name, settings)
+        request = partial(self._client.admin.alter, ConfigResource.TOPIC, self.name, settings)
         return self._recorder.persist("IncrementalAlterConfigs", request)
 
     def _await_shown(self, settings: Settings) -> None:
         recorder = self._recorder
         if shown := showable(recorder.testbed.handle.dialect, settings):
             self._await_applied(
-                lambda: all(recorder.admin.shows(self._name, shown, at) for at in recorder.present)
+                lambda: all(
+                    self._client.admin.shows(self.name, shown, at) for at in self._client.present
+                )
             )
 
     def _await_applied(self, is_applied: Callable[[], bool]) -> None:
@@ -184,33 +214,34 @@ class TopicLife:
         def observe() -> bool | None:
             return recorder.once(is_applied)
 
-        is_held = (Operation.DELETE, Action.HOLD) in recorder.log.chaos.faults
+        log = self._client.logs.get(recorder.partition)
+        is_held = log is not None and (Operation.DELETE, Action.HOLD) in log.chaos.faults
         if is_held and not recorder.await_goal(
             events.Goal.METADATA, -1, observe, within_s=recorder.deadlines.prompt_s
         ):
-            self._faults.heal()
+            self.faults.heal()
         recorder.wait.poll("the broker applies the change", observe)
 
     def _is_served(self) -> bool:
-        recorder = self._recorder
-        return not recorder.probe.list_offset(recorder.partition, OffsetQuery.LOG_END).error
+        ask = partial(self._recorder.probe.list_offset, query=OffsetQuery.LOG_END)
+        return not any(ask(each.partition).error for each in self._partitions)
 
     def _is_unlisted(self) -> bool:
-        session, nodes = self._recorder.session, self._recorder.nodes
-        if nodes and any(nodes.probe.view(at, self._name).placements for at in nodes.present):
+        session, nodes = self._client.session, self._client.nodes
+        if nodes and any(nodes.probe.view(at, self.name).placements for at in nodes.present):
             return False
-        return not session.metadata(self._name).leaders
+        return not session.metadata(self.name).leaders
 
     def _request_deletion(self) -> Answer:
-        (answer,) = self._recorder.admin.delete_topics(self._name)
+        (answer,) = self._client.admin.delete_topics(self.name)
         # It is unknown already if the first request's reply was lost.
         return Answer(0) if answer.error == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION else answer
 
     def _objects_of(self, topic_id: str) -> int:
         layout = self._recorder.testbed.layout
-        return len(layout.keys(self._name, topic_id)) if layout else 0
+        return len(layout.keys(self.name, topic_id)) if layout else 0
 
     def _objects_by_segment_id(self, topic_id: str) -> dict[str, int]:
         layout = self._recorder.testbed.layout
-        stored = layout.segments(self._name, topic_id) if layout else ()
+        stored = layout.segments(self.name, topic_id) if layout else ()
         return {segment.segment_id: len(segment.keys_by_suffix) for segment in stored}

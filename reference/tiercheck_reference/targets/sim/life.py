@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tiercheck.faults.rules import Action, StoreCall, StreamEvent
 from tiercheck.target_api import REPLICATED, Gate, NodeAction
 from tiercheck_reference.api.dispatch import frame_handler
+from tiercheck_reference.config.remote_store import DEFAULT_CHUNK_BYTES, ChunkCacheSettings
 from tiercheck_reference.config.startup import Endpoint
 from tiercheck_reference.server.cluster import Cluster, NodeSetup
 from tiercheck_reference.server.node import Environment
@@ -21,6 +22,7 @@ from tiercheck_reference.targets.sim.loop import VirtualLoop, VirtualTime
 from tiercheck_reference.targets.sim.store import MemoryStore, SimulatedStore
 from tiercheck_reference.targets.tap import GateTap
 from tiercheck_reference.tasks import Tasks
+from tiercheck_reference.tiering.chunk_cache import ChunkCache, MemoryFiles
 from tiercheck_reference.tiering.three_objects import ThreeObjectStorage
 
 T = TypeVar("T")
@@ -29,6 +31,7 @@ ENDPOINT = Endpoint("PLAINTEXT", "sim", 9092)
 
 _NODE_ID = 1
 _SILENCE_S = 0.5  # after which a client gives up on a paused node
+_PATIENCE_S = 12  # and on any other request
 _HOLD_POLL_S = 0.005
 _SETTINGS = {
     "remote.log.storage.system.enable": "true",
@@ -46,6 +49,24 @@ _REPLICATED_SETTINGS = REPLICATED | {
     "replica.fetch.backoff.ms": "20",
     "replica.high.watermark.checkpoint.interval.ms": "100",
 }
+
+
+class PluginSetup(NamedTuple):
+    """How the storage plugin reads. It lies below the tap, so no fault or proof depends on it."""
+
+    chunk_bytes: int = DEFAULT_CHUNK_BYTES
+    cache: ChunkCacheSettings | None = None
+
+
+# The seed picks one. The small chunks cut through batches, and the cache holds only a few of them.
+PLUGIN_SETUPS = (
+    PluginSetup(),
+    PluginSetup(),
+    PluginSetup(1500),
+    PluginSetup(
+        1500, ChunkCacheSettings(max_bytes=8000, prefetch_bytes=3000, retention_ms=100, folder=None)
+    ),
+)
 
 
 def endpoints_of(node_count: int) -> dict[int, Endpoint]:
@@ -69,6 +90,7 @@ class Life:
         gate: Gate,
         random: Random,
         node_count: int = 1,
+        plugin: PluginSetup = PLUGIN_SETUPS[0],
     ) -> None:
         self._medium = medium
         self._endpoints = endpoints_of(node_count)
@@ -79,7 +101,9 @@ class Life:
         self._loop = VirtualLoop(time, random)
         self._loop.set_exception_handler(lambda loop, context: None)  # a crash fails every task
         disk = SimulatedDisk(medium, self._count_operation, self._check_alive)
-        storage = ThreeObjectStorage(SimulatedStore(store, random, self._count_operation))
+        reached = SimulatedStore(store, random, self._count_operation)
+        cache = plugin.cache and ChunkCache(reached, MemoryFiles(), plugin.cache)
+        storage = ThreeObjectStorage(reached, chunk_bytes=plugin.chunk_bytes, cache=cache)
         tap = GateTap(storage, self._ask_gate, self._note_stream)
         self._environment = Environment(time, random, disk, tap)
 
@@ -106,7 +130,8 @@ class Life:
             if latency_s:
                 await asyncio.sleep(latency_s)
             if node.switch is None or not node.switch.is_paused:
-                return await handle(frame, ENDPOINT.name, "")
+                async with asyncio.timeout(_PATIENCE_S):
+                    return await handle(frame, ENDPOINT.name, "")
             self._requests[node_id].start(object(), answer_nobody())
             await asyncio.sleep(_SILENCE_S)
             return None

@@ -26,10 +26,17 @@ from tiercheck.target_api import (
 )
 from tiercheck_reference.targets.node_channel import NODE_CONTROLS
 from tiercheck_reference.targets.sim.disk import Folder
-from tiercheck_reference.targets.sim.life import ENDPOINT, Crashed, Life, endpoints_of
+from tiercheck_reference.targets.sim.life import (
+    ENDPOINT,
+    PLUGIN_SETUPS,
+    Crashed,
+    Life,
+    endpoints_of,
+)
 from tiercheck_reference.targets.sim.loop import VirtualTime
 from tiercheck_reference.targets.sim.store import MemoryStore
 
+_CONTROLS = frozenset({Control.GATE, Control.STORE, Control.BROKER_SETTINGS})
 HANDLE = ClusterHandle(
     name="sim",
     bootstrap=ENDPOINT.address,
@@ -38,7 +45,7 @@ HANDLE = ClusterHandle(
         CleanerLoad(0, 0, 0, 0),  # for fixed checks, which do not run here
         topic_settings={"index.interval.bytes": "128"},
     ),
-    controls=frozenset({Control.GATE, Control.STORE, Control.RESTART, Control.POWER_LOSS}),
+    controls=_CONTROLS | {Control.RESTART, Control.POWER_LOSS},
     capabilities=frozenset(Capability),
 )
 
@@ -55,6 +62,7 @@ class Simulation:
         self._random = Random(seed)
         self._time = VirtualTime()
         self._medium = Folder()
+        self._plugin = Random(f"plugin:{seed}").choice(PLUGIN_SETUPS)
         self._due: tuple[Stop, list[int]] | None = None  # how it is to stop, and the later crashes
         self._life = self._new_life()
         self._life.start()
@@ -129,13 +137,13 @@ class Simulation:
     def _new_life(self) -> Life:
         # Its own randomness, which its dying tasks may use up in any order.
         random = Random(self._random.getrandbits(64))
-        return Life(self._time, self._medium, self.store, self.gate, random, len(self._node_ids))
+        parts = (self._time, self._medium, self.store, self.gate, random)
+        return Life(*parts, len(self._node_ids), self._plugin)
 
 
 def _replicated_handle(node_count: int) -> ClusterHandle:
     addresses = {node_id: at.address for node_id, at in endpoints_of(node_count).items()}
-    controls = NODE_CONTROLS | {Control.GATE, Control.STORE}
-    return replace(HANDLE, addresses=addresses, controls=controls)
+    return replace(HANDLE, addresses=addresses, controls=_CONTROLS | NODE_CONTROLS)
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from random import Random
 from tiercheck.stores.base import ObjectNotFound, StoredObject, StoreError
 
 _LONGEST_LATENCY_S = 0.002
+# Only some reads deep in an object take time, or a large batch in small chunks would never arrive.
+_NEAR_BYTES, _FAR_SHARE = 8192, 0.05
 
 
 class MemoryStore:
@@ -42,7 +44,8 @@ class SimulatedStore:
         self._store.put(key, chunks, size_bytes)
 
     async def get(self, key: str, start: int = 0, length: int | None = None) -> bytes:
-        await self._travel()
+        if start < _NEAR_BYTES or self._random.random() < _FAR_SHARE:
+            await self._travel()
         return self._store.get(key, start, length)
 
     async def delete(self, key: str) -> None:

@@ -62,6 +62,10 @@ def signature(found: Anomaly, event: Event, log: LogModel) -> Fields:
         case "stalled-read", Awaited(offset=offset):
             entry = log.ledger.by_offset.get(offset)
             return {"in_gap": log.allowed.compacts and not (entry and log.reason_to_keep(entry))}
+        case "reply-too-large", _ if "whole-reply" in found.tags and log.allowed.tiers:
+            return {"partitions": "remote, then local"}
+        case "not-expired", _ if log.allowed.tiers and log.trimmed_to:
+            return {"segment_begins_below_log_start": log.trimmed_to not in tiers.fillers}
         case "stalled-upload", _ if "below-an-earlier-log-start" in found.tags:
             return {"log_start_went_back": True}
         case "stalled-upload", _:

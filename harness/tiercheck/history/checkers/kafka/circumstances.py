@@ -43,6 +43,8 @@ def _is_sealed_before_its_marker(entry: Written, log: LogModel) -> bool:
 
 def _of_missed_goal(event: Awaited, log: LogModel) -> dict[str, FieldValue]:
     match event.goal:
+        case Goal.EVICTION if _stops_at_a_record_dated_ahead(event, log):
+            return {"stops_at_the_segment_dated_ahead": True}
         case Goal.EVICTION if event.offset >= log.ledger.least_end:
             return {"segment": "active"}
         case Goal.OBJECT_EXPIRY if not log.policy.tiers or log.tiers.ends:
@@ -50,6 +52,13 @@ def _of_missed_goal(event: Awaited, log: LogModel) -> dict[str, FieldValue]:
         case Goal.SINGLE_COPY if not log.tiers.rewrites_remote_segments:
             return {"left_by": _cause_of_second_copy(log)}
     return {}
+
+
+def _stops_at_a_record_dated_ahead(event: Awaited, log: LogModel) -> bool:
+    start = int(event.observed) if event.observed.isdecimal() else event.offset
+    end = next((filler for filler in log.tiers.fillers if filler > start), event.offset)
+    is_by_age = log.policy.local.size_bytes > 1
+    return is_by_age and any(log.age_ms_of(each) < 0 for each in log.ledger.between(start, end))
 
 
 def _cause_of_second_copy(log: LogModel) -> str:

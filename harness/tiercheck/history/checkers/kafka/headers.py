@@ -4,7 +4,16 @@ from itertools import pairwise
 
 from tiercheck.faults.rules import Operation
 from tiercheck.history.anomalies import Anomalies, anomaly
-from tiercheck.history.events import Ended, Event, Fetched, Placed, RequestOutcome, Span, Wrote
+from tiercheck.history.events import (
+    Ended,
+    EpochStated,
+    Event,
+    Fetched,
+    Placed,
+    RequestOutcome,
+    Span,
+    Wrote,
+)
 from tiercheck.history.model import LogModel
 
 # The broker's clock sets a horizon, and may differ a little from ours.
@@ -29,6 +38,11 @@ class Headers:
                 self._last_idempotent = event.records[0].offset
             case Ended(marker_offset=int(offset)):
                 self._markers[offset] = event
+            case EpochStated() if event.epoch >= 0 and not log.allowed.compacts:
+                holders = (s for s in self._seen.values() if s[0] <= event.offset <= s[1])
+                if (holder := next(holders, None)) and holder.leader_epoch != event.epoch:
+                    expected = f"the epoch {holder.leader_epoch} for offset {event.offset}"
+                    yield anomaly("wrong-epoch", expected, event.epoch)
             case Fetched() if event.batches:
                 spans = event.batches
                 if event.is_disturbed and log.chaos.is_replicated:  # it may be any replica's
@@ -94,6 +108,8 @@ def _unlike_written(span: Span, fetch: Fetched, log: LogModel) -> Anomalies:
     if span[:2] != (first, last):
         observed = f"{span.first_offset}..{span.last_offset}"
         yield anomaly("changed-batch", expected, observed, "range")
+    elif log.allowed.restamps or log.allowed.recompresses:
+        return  # the broker has made a checksum of its own
     elif log.allowed.tiers and not log.allowed.compacts and span.crc != entry.write.crc:
         tag = "entered-part-way" if span.first_offset < fetch.offset else "checksum"
         yield anomaly("changed-batch", expected, "another checksum", tag)

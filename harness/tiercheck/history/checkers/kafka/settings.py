@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tiercheck.history.anomalies import Anomalies
 from tiercheck.history.checkers.refusals import unlike_owed
-from tiercheck.history.events import Altered, Event
+from tiercheck.history.events import Altered, BrokerAltered, Event
 from tiercheck.history.model import LogModel
 from tiercheck.history.policy import Policy, stated_limits
 from tiercheck.wire.codes import ErrorCode
@@ -12,8 +12,12 @@ from tiercheck.wire.codes import ErrorCode
 
 def see(event: Event, log: LogModel) -> Anomalies:
     """Judges the answer to a change of settings."""
-    if isinstance(event, Altered) and (rule := _broken_rule(log, log.settings | event.settings)):
-        yield from unlike_owed(event.error, rule, ErrorCode.INVALID_CONFIG)
+    match event:
+        case Altered() if rule := _broken_rule(log, log.settings_after(event)):
+            yield from unlike_owed(event.error, rule, ErrorCode.INVALID_CONFIG)
+        case BrokerAltered(error=0) if not log.may_compact_tiered and not log.policy.compacts:
+            if (after := Policy.of(log.settings_after(event))).tiers and after.compacts:
+                yield from unlike_owed(0, "tiering with compaction", ErrorCode.INVALID_CONFIG)
 
 
 def _broken_rule(log: LogModel, settings: Mapping[str, str]) -> str | None:

@@ -1,8 +1,11 @@
 """Only sealed, stable data is uploaded; only uploaded data is evicted; and the answers say so."""
 
+from math import inf
+
 from tiercheck.history.anomalies import Anomalies, anomaly
 from tiercheck.history.chaos import READS
 from tiercheck.history.events import Bounds, Event, Fetched
+from tiercheck.history.ledger import Written
 from tiercheck.history.model import LogModel
 from tiercheck.wire.codes import ErrorCode, error_name
 
@@ -21,6 +24,7 @@ class TierOffsets:
         if isinstance(event, Bounds):
             start = log.greatest_log_start() if event.log_start is None else event.log_start
             yield from _uploads(event, log)
+            yield from _uploads_by_replicas(event, log)
             if (deleted := _or_none(event.highest_delete_begun)) >= start and not log.tiers.ends:
                 expected = f"log start above {deleted} before that offset's objects are deleted"
                 yield anomaly("deleted-above-log-start", expected, start)
@@ -79,6 +83,12 @@ def _uploads(bounds: Bounds, log: LogModel) -> Anomalies:
     first_open = log.first_hidden_offset()
     if not log.allowed.uploads:
         yield anomaly("unexpected-upload", "no upload", observed)
+    elif highest >= log.tiers.uploads_end_at:
+        expected = f"no upload from offset {log.tiers.uploads_end_at} on, as copying is disabled"
+        yield anomaly("unexpected-upload", expected, observed)
+    elif young := _first_within_copy_lag(highest, log):
+        expected = f"no upload of offset {young.offset}, which is within remote.copy.lag.ms"
+        yield anomaly("upload-before-lag", expected, observed)
     elif highest >= max(first_open, log.greatest_log_start()):
         expected = f"no upload from offset {first_open} on, where a transaction is open"
         yield anomaly("upload-above-last-stable-offset", expected, observed)
@@ -87,6 +97,29 @@ def _uploads(bounds: Bounds, log: LogModel) -> Anomalies:
             f"no upload of the active segment, from offset {log.tiers.may_be_sealed_below} on"
         )
         yield anomaly("upload-of-active-segment", expected, observed)
+
+
+def _first_within_copy_lag(highest: int, log: LogModel) -> Written | None:
+    """Local limits stand in for a lag in bytes, so the lag in time decides only without them."""
+    lag_ms = log.policy.copy_lag_ms
+    if not lag_ms or log.tiers.was_altered or log.policy.local.size_bytes < inf:
+        return None
+    young = (each for each in log.ledger.between(0, highest + 1) if log.age_ms_of(each) < lag_ms)
+    return next((each for each in young if log.now_ms - each.write.start_ms < lag_ms), None)
+
+
+def _uploads_by_replicas(bounds: Bounds, log: LogModel) -> Anomalies:
+    """An earlier leader's high watermark may have been higher, and its uploads may be repeated."""
+    chaos, begun = log.chaos, _or_none(bounds.highest_upload_begun)
+    if not chaos.is_replicated or log.ledger.is_concurrent or bounds.log_end is None:
+        return
+    if begun >= max(bounds.log_end, log.ledger.committed_end) and not chaos.leader_changes:
+        expected = f"no upload from the high watermark, {bounds.log_end}, on"
+        yield anomaly("upload-above-high-watermark", expected, f"an upload up to offset {begun}")
+    is_calm = not (chaos.stops or chaos.past_faults or log.tiers.was_altered)
+    if bounds.repeated_uploads and is_calm and not log.allowed.compacts:
+        observed = f"{bounds.repeated_uploads} more"
+        yield anomaly("upload-by-follower", "one upload of each segment", observed)
 
 
 def _last_tiered(bounds: Bounds, log: LogModel, start: int) -> Anomalies:

@@ -1,21 +1,24 @@
 """Waiting for a broker's background work, as far as the broker owes it."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from math import inf
 from typing import TypeVar
 
-from tiercheck.faults.rules import Action, Operation
+from tiercheck.faults.rules import Action, Operation, StreamChange
+from tiercheck.history.chaos import READS
 from tiercheck.history.events import Awaited, Goal, ProvedRemote
 from tiercheck.history.ledger import Written
 from tiercheck.history.model import LogModel
+from tiercheck.history.policy import CLEANER_QUOTA, COPY_QUOTA
 from tiercheck.kafka.cluster_handle import Capability, ColdReadProof, Control
+from tiercheck.kafka.quirks import Quirk
+from tiercheck.scenarios.playing.partitions.writing import Writing
 from tiercheck.scenarios.playing.reading import Reading
 from tiercheck.scenarios.playing.recorder import Recorder
-from tiercheck.scenarios.playing.writing import Writing
-from tiercheck.stores.layouts import Layout
+from tiercheck.stores.layouts import Layout, StoredSegment
 from tiercheck.tiering.cold_reads import proven_local_start
 from tiercheck.tiering.opaque_layout import OpaqueLayout
 from tiercheck.waiting.nudges import nudging
@@ -45,7 +48,7 @@ class Background:
             self._reading.bounds()
             return
         target = _last_boundary(log, at_most=log.ledger.first_unsettled_offset)
-        may_upload = log.policy.uploads and not log.chaos.is_faulty(Operation.COPY)
+        may_upload = _uploads_at_once(log) and not log.chaos.is_faulty(Operation.COPY)
         if may_upload and (not target or self._reach(Goal.UPLOAD, target, self._next_upload)):
             owed = target if log.policy.local.size_bytes <= 1 else _end_of_old_data(log)
             if owed and self._reading.can_ask(OffsetQuery.LOCAL_START):
@@ -61,16 +64,17 @@ class Background:
         recorder, log = self._recorder, self._recorder.log
         if not log.policy.compacts:
             return
+        has_ratio = float(log.settings.get("min.cleanable.dirty.ratio", 0)) > 0
+        if has_ratio and log.policy.has_max_compaction_lag and _has_odd_times(log):
+            self._writing.seal()  # the lag goes by a segment's first batch
         witness = self._writing.write_witness()
         self._writing.seal()
-        is_due = (
-            log.settings.get("min.cleanable.dirty.ratio") != "1"
-            or log.policy.has_max_compaction_lag
-        )
         is_owed = (
-            is_due
-            and not log.policy.min_compaction_lag_ms
+            (not has_ratio or log.policy.has_max_compaction_lag)
+            and _is_past_minimum_lag(log)
+            and not (log.policy.tiers and log.allowed.copy_lag_ms)
             and not log.store_hinders_cleaning()
+            and not log.is_throttled(CLEANER_QUOTA)
             and log.ledger.first_unsettled_offset == inf
         )
         if witness is None or not is_owed:
@@ -80,6 +84,16 @@ class Background:
         else:
             self._await_removals(witness)
 
+    def expire_if_unhindered(self) -> None:
+        """Waits for retention if nothing may hold it up, and otherwise gives it a round."""
+        log = self._recorder.log
+        is_open = log.ledger.first_unsettled_offset < inf
+        if is_open or log.chaos.faults or log.is_throttled() or log.chaos.were_away:
+            self._recorder.linger()
+        else:
+            self.expire()
+            self._recorder.linger()
+
     def expire(self) -> None:
         """With no fault in force and no transaction open."""
         log, log_start = self._recorder.log, partial(self._reading.ask, OffsetQuery.LOG_START)
@@ -87,8 +101,13 @@ class Background:
             if target := self._expiry_owed_by_any_design():
                 self._reach(Goal.EXPIRY, target, self._nudging(log_start))
             return
-        if target := _owed_log_start(log):
-            self._reach(Goal.EXPIRY, target, log_start)
+        if log.policy.tiers and log.allowed.copy_lag_ms:
+            return  # a segment may have to be uploaded before it expires
+        target = _owed_log_start(log)
+        if not target or self._reach(Goal.EXPIRY, target, log_start):
+            needed = _first_of_newest(log, log.policy.total.size_bytes)
+            if log.has_exact_sizes and (exact := _last_boundary(log, at_most=needed)) > target:
+                self._reach(Goal.EXACT_EXPIRY, exact, log_start)
         if (layout := self._segment_layout()) is None or not log.allowed.tiers:
             return
         if not log.policy.tiers:
@@ -99,7 +118,7 @@ class Background:
             below = _last_boundary(log, at_most=max(target, log.log_start))
 
         def stale_segments() -> list[int]:
-            stored = layout.segments(self._recorder.testbed.topic, log.topic_id)
+            stored = self._stored(layout)
             return [segment.start_offset for segment in stored if segment.start_offset < below]
 
         if below:
@@ -117,7 +136,7 @@ class Background:
             return  # two leaders may each finish an upload of the same offsets
 
         def held_twice() -> list[int]:
-            stored = layout.segments(recorder.testbed.topic, log.topic_id)
+            stored = self._stored(layout)
             return [a.start_offset for a, b in pairwise(stored) if a.start_offset == b.start_offset]
 
         within_s = 2 * recorder.deadlines.prompt_s
@@ -142,6 +161,11 @@ class Background:
         layout = self._recorder.testbed.layout
         is_readable = self._recorder.follows_kafka and not isinstance(layout, OpaqueLayout)
         return layout if is_readable else None
+
+    def _stored(self, layout: Layout) -> list[StoredSegment]:
+        topic, index = self._recorder.partition
+        stored = layout.segments(topic, self._recorder.log.topic_id)
+        return [segment for segment in stored if segment.partition == index]
 
     def _nudging(self, observe: Callable[[], T]) -> Callable[[], T]:
         """A broker may put its work off until more is written."""
@@ -225,7 +249,7 @@ class Background:
 
     def _expire_what_is_uploaded(self) -> None:
         log = self._recorder.log
-        if log.policy.uploads and (owed := _owed_log_start(log)):
+        if _uploads_at_once(log) and (owed := _owed_log_start(log)):
             uploaded = _last_boundary(log, at_most=self._reading.ask(OffsetQuery.LAST_TIERED) + 1)
             if target := min(owed, uploaded):
                 self._reach(Goal.EXPIRY, target, partial(self._reading.ask, OffsetQuery.LOG_START))
@@ -243,6 +267,54 @@ class Background:
         )
 
 
+def await_idleness(recorder: Recorder) -> None:
+    """Waits for two rounds in which the broker makes no store call for the recorder's topic."""
+    gate, log = recorder.testbed.gate, recorder.log
+    if gate is None or not log.allowed.tiers or log.chaos.faults or log.is_throttled():
+        return
+
+    def further_calls() -> str:
+        before = len(gate.journal(log.topic_id))
+        recorder.testbed.clock.pause(2 * recorder.deadlines.round_s)
+        calls = len(gate.journal(log.topic_id)) - before
+        return f"{calls} calls in its last two rounds" if calls else ""
+
+    recorder.await_goal(Goal.IDLENESS, -1, further_calls, nothing)
+
+
+def await_closed_streams(recorder: Recorder) -> None:
+    """Once nothing is read any more. A broker that has stopped had no chance to close its own."""
+    gate, log = recorder.testbed.gate, recorder.log
+    if gate is None or not (log.follows_kafka and log.allowed.tiers) or log.chaos.stops:
+        return
+    is_eventful = log.chaos.was_faulted(*READS) or log.chaos.is_replicated or log.allowed.compacts
+    if is_eventful and Quirk.KNOWN_EDGES in recorder.probe.quirks:
+        return
+
+    def open_streams() -> str:
+        changes = Counter(event.change for event in gate.stream_events(log.topic_id))
+        left = changes[StreamChange.OPENED] - changes[StreamChange.CLOSED]
+        return f"{left} of {changes[StreamChange.OPENED]} are open" if left > 0 else ""
+
+    if open_streams():
+        recorder.await_goal(Goal.CLOSED_STREAMS, -1, open_streams, nothing)
+
+
+def _uploads_at_once(log: LogModel) -> bool:
+    """A pass of the cleaner that a quota slows may hold uploads and evictions up too."""
+    is_throttled = log.is_throttled(COPY_QUOTA) or (log.allowed.compacts and log.is_throttled())
+    return log.policy.uploads and not (log.allowed.copy_lag_ms or is_throttled)
+
+
+def _has_odd_times(log: LogModel) -> bool:
+    return any(not 0 < entry.record.timestamp_ms <= log.now_ms for entry in log.ledger.written)
+
+
+def _is_past_minimum_lag(log: LogModel) -> bool:
+    lag_ms = log.policy.min_compaction_lag_ms
+    return not lag_ms or (log.follows_kafka and _first_young(log, lag_ms) == log.ledger.least_end)
+
+
 def _last_boundary(log: LogModel, at_most: float = inf) -> int:
     """The highest offset at which a segment begins for certain."""
     end = log.ledger.least_end
@@ -256,28 +328,40 @@ def _before_last_filler(log: LogModel, at_most: float) -> Iterator[Written]:
     return reversed(log.ledger.between(0, filler))
 
 
-def _first_younger_than(log: LogModel, age_ms: float) -> int:
-    """A transaction's record counts as young: its marker is dated now, and shields its segment."""
-    if log.allowed.compacts or log.ledger.has_unseen_writes or log.ledger.has_empty_transactions:
+def _first_younger_than(log: LogModel, age_ms: float, *, caps_times: bool = False) -> int:
+    """For retention. The cleaner may have merged segments, whose times are then not known."""
+    return 0 if log.allowed.compacts else _first_young(log, age_ms, caps_times=caps_times)
+
+
+def _first_young(log: LogModel, age_ms: float, *, caps_times: bool = False) -> int:
+    """With `caps_times`, a record that is dated ahead ages from its write on.
+
+    A transaction's record counts as young: its marker is dated now, and shields its segment.
+    """
+    if log.ledger.has_unseen_writes or log.ledger.has_empty_transactions:
         return 0  # the segments' times are not known
-    young = (
-        entry.offset
-        for entry in log.ledger.written
-        if entry.transaction or log.now_ms - entry.record.timestamp_ms <= age_ms
-    )
-    return next(young, log.ledger.least_end)
+
+    def is_young(entry: Written) -> bool:
+        at_ms = entry.record.timestamp_ms
+        if caps_times:
+            at_ms = min(at_ms, entry.write.end_ms)
+        return bool(entry.transaction) or at_ms < 0 or log.now_ms - at_ms <= age_ms
+
+    return next((e.offset for e in log.ledger.written if is_young(e)), log.ledger.least_end)
 
 
 def _end_of_old_data(log: LogModel) -> int:
     """Where the local age limit puts local start. It rolls an active segment that is too old."""
-    first_young = _first_younger_than(log, log.policy.local.age_ms)
+    age_ms = log.policy.local.age_ms
+    first_young = _first_younger_than(log, age_ms, caps_times=age_ms <= 1)
     return first_young if first_young == log.ledger.least_end else _last_boundary(log, first_young)
 
 
 def _first_of_newest(log: LogModel, size_bytes: float) -> int:
     """Where the newest batches that add up to this size begin, or 0 if that is not known."""
     left_bytes = 0
-    for span in reversed(log.ledger.spans.values()) if not log.allowed.compacts else ():
+    is_known = not (log.allowed.compacts or log.allowed.recompresses)
+    for span in reversed(log.ledger.spans.values()) if is_known else ():
         left_bytes += span.size_bytes
         if left_bytes >= size_bytes:
             return span.first_offset

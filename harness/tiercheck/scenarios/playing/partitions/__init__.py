@@ -1,0 +1,1 @@
+"""What a scenario does to one partition: its writes, its reads and its waits."""
