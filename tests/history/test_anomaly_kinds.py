@@ -13,7 +13,7 @@ from tiercheck.catalogue.requirements import load_catalogue
 from tiercheck.history.anomalies import registered_kinds
 from tiercheck.history.attribution import LOG_CONDITIONS
 from tiercheck.history.contents import ReasonToKeep
-from tiercheck.history.events import Goal
+from tiercheck.history.events import Goal, Misstep
 from tiercheck.outcomes import Violation
 
 ROOT = Path(__file__).parents[2]
@@ -67,7 +67,7 @@ def test_the_portable_checkers_know_nothing_of_kafkas_tiers():
 
 
 def test_each_condition_is_one_that_can_hold():
-    named = {*LOG_CONDITIONS, *Goal.__members__, *ReasonToKeep.__members__}
+    named = {*LOG_CONDITIONS, *Goal.__members__, *Misstep.__members__, *ReasonToKeep.__members__}
     conditions = {each.removeprefix("not ") for row in ROWS for each in row[1:]}
     of_checkers = (each.partition("=") for each in conditions - named)
     unknown = [

@@ -154,7 +154,7 @@ CASES = {
         "LOG-15 lost-write",
         [topic({"retention.bytes": "2500"}), sealed(0), sealed(1), sealed(2)],
         [Bounds(log_start=2)],
-        [Bounds(log_start=1)],
+        [sealed(3), Bounds(log_start=1)],
     ),
     "eviction moves log start": (
         "OFF-05 lost-write",

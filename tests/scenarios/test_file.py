@@ -100,6 +100,13 @@ BAD_FILES = {
     "unknown field `codek`": scenario(steps=[{"step": "write", "codek": "gzip"}]),
     "unknown setting 'retention.msec'": scenario(settings={"retention.msec": "1"}),
     "retention.ms cannot be 'soon'": scenario(settings={"retention.ms": "soon"}),
+    "has one topic with one partition": scenario(nodes=3, partitions=2),
+    "compression.type can be set only when": scenario(
+        steps=[{"step": "reconfigure", "settings": {"compression.type": "lz4"}}]
+    ),
+    "and the limits are 500000": scenario(
+        steps=[{"step": "write", "records": [{"count": 70_000}], "times": 8}]
+    ),
     "power-loss needs the setting flush.messages=1": scenario(steps=[{"step": "power-loss"}]),
 }
 

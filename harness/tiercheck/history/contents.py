@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from tiercheck.history import events
 from tiercheck.history.events import Change, Created, Event, RequestOutcome
-from tiercheck.history.ledger import MARKER_BYTES, WriteHistory, Written
+from tiercheck.history.ledger import MARKER_BYTES, NO_TIMESTAMP, WriteHistory, Written
 from tiercheck.history.policy import Limits, Policy, in_effect
 
 
@@ -127,7 +127,7 @@ class Contents:
 
     def age_ms_of(self, entry: Written) -> float:
         """The most that retention and the cleaner may take for the record's age."""
-        if (timestamp_ms := entry.record.timestamp_ms) >= 0:
+        if (timestamp_ms := entry.record.timestamp_ms) != NO_TIMESTAMP:
             return self.now_ms - timestamp_ms
         # It has no time, and so takes that of any record in its segment, or else of its write.
         return self.now_ms - min(self.ledger.oldest_timestamp_ms, entry.write.start_ms)

@@ -12,6 +12,7 @@ from tiercheck.history.events import Ended, RequestOutcome, Span, Wrote
 from tiercheck.wire.records import Record
 
 MARKER_BYTES = 78
+NO_TIMESTAMP = -1
 # A coordinator that restarts may write a transaction's marker again.
 _MARKERS_PER_TRANSACTION = 2
 
@@ -244,7 +245,7 @@ class WriteHistory:
         self.total_bytes += write.size_bytes
         self.dense_end += len(write.records)
         self.largest_batch_bytes = max(self.largest_batch_bytes, write.size_bytes)
-        dated = [record.timestamp_ms for record in write.records if record.timestamp_ms >= 0]
+        dated = [r.timestamp_ms for r in write.records if r.timestamp_ms != NO_TIMESTAMP]
         self.oldest_timestamp_ms = min([self.oldest_timestamp_ms, *dated])
         # Of concurrent writes, only those that were acknowledged by now are sure to lie before it.
         through = self._acknowledged_bytes if self.is_concurrent else self.total_bytes

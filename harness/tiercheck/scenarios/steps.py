@@ -38,6 +38,7 @@ Number = Annotated[int, Meta(ge=0, le=9)]  # one of the transactional producers,
 Rank = Annotated[int, Meta(ge=0, le=2)]  # 0 is the leader; 1 and 2 follow it by ID, counting round
 Level = Literal["read_uncommitted", "read_committed"]
 ValueKind = Literal["value", "tombstone", "empty"]
+Ending = Literal["commit", "abort", "leave-open", "fence"]
 KeyKind = Literal["text", "empty", "binary", "md5-collision"]
 CodecName = Literal["none", "gzip", "snappy", "lz4", "zstd"]
 
@@ -82,7 +83,7 @@ class Put(_Part, frozen=True):
             f"with the timestamp {self.at_ms}": self.at_ms is not None,
         }
         key = "no key" if self.key is None else f"key-{self.key}"
-        return " ".join([key, *filter(details.get, details)])
+        return " ".join([key, *(each for each in details if details[each])])
 
 
 Batch = Annotated[tuple[Put, ...], Meta(max_length=64)]
@@ -215,7 +216,7 @@ class Transact(OnPartition, frozen=True):
     """
 
     records: Batch = (Put(),)
-    then: Literal["commit", "abort", "leave-open", "fence"] = "commit"
+    then: Ending = "commit"
     producer: Number = 0
     codec: CodecName = "none"
     times: Times = 1

@@ -97,7 +97,7 @@ class _Swarm:
         draws, filled = self._draws(random), list[Step]()
         for topic, setup in enumerate(self.topics):
             for partition in range(topic == 0, min(setup.partitions, 4)):
-                evicts = [steps.Seal(), steps.Evict()] * (random.random() < 0.7)
+                evicts: Phrase = (steps.Seal(), steps.Evict()) if random.random() < 0.7 else ()
                 filled += self._on((draws.write(), *evicts), topic, partition)
         return tuple(filled)
 

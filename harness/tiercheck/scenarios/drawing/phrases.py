@@ -169,7 +169,10 @@ def _around_a_change(step: Step, draws: StepDraws) -> list[Phrase]:
         limit, old = steps.Reconfigure(draws.topics.new_limit()), _dated_write(draws)
         lifted = steps.Reconfigure({**KEEP_LOCAL, **NO_LIMITS})
         return [(limit, lifted, step, old, _SEAL, *_TIER, _EXPIRE, _READ)]
-    shown = [(step, *_TIER, _READ), (step, _APPLIED, draws.write(), *_TIER, _EXPIRE, _READ)]
+    shown: list[Phrase] = [
+        (step, *_TIER, _READ),
+        (step, _APPLIED, draws.write(), *_TIER, _EXPIRE, _READ),
+    ]
     if step.settings == END_TIERING or step.settings.get("remote.log.copy.disable") == "true":
         kept = (steps.Reconfigure(KEEP_LOCAL), _APPLIED, *_TIER)
         resumed = (steps.Reconfigure(RESUME_COPYING), *_TIER, _READ)
@@ -207,7 +210,7 @@ def _around_a_broker_setting(step: steps.ReconfigureBroker, draws: StepDraws) ->
 
 def _around_groups(step: Step, draws: StepDraws) -> list[Phrase]:
     resume, commits = steps.Resume(), (draws.commit(), draws.commit(), draws.commit())
-    restart = draws.random.choice([steps.Restart(), steps.Kill()])
+    restart = steps.Restart() if draws.random.random() < 0.5 else steps.Kill()
     if isinstance(step, steps.CleanInternalTopics):
         state = (steps.Commit(), *commits, steps.DeleteGroup(), steps.Transact(), draws.transact())
         return [(*state, step, restart, resume, steps.Transact())]

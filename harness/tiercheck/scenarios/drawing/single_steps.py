@@ -1,6 +1,6 @@
 """Draws one step of a given kind, over the whole range of its fields and with weight on the edges.
 
-A kind that has no method here is drawn with its defaults.
+A kind that has no entry here is drawn with its defaults.
 """
 
 from collections.abc import Callable
@@ -40,6 +40,16 @@ _BROKER_SETTINGS = [
     *[{"remote.log.compaction.enable": "false"}] * 2,
 ]
 _OUTAGES = (steps.StopNode, steps.KillNode, steps.PauseNode, steps.WipeNode, steps.CutOffNode)
+_ENDINGS: list[steps.Ending] = [
+    "commit",
+    "abort",
+    "leave-open",
+    "leave-open",
+    "commit",
+    "abort",
+    "leave-open",
+    "fence",
+]
 _SIDES = (0, 0, 1, -1, -1)  # at a limit, and just beside it
 _LARGEST_INT = 2**31 - 1
 
@@ -123,7 +133,7 @@ class StepDraws:
             return steps.Transact((Put(random.randrange(5)),), "abort", producer, times=times)
         return steps.Transact(
             for_a_producer(self.records.batch(least=0)),
-            random.choice(("commit", "commit", "abort", "abort", "fence", *["leave-open"] * 4)),
+            random.choice(_ENDINGS),
             producer,
             self._codec() if random.random() < 0.3 else "none",
             random.choice([1, 1, 1, 1, 2, 3]),
@@ -169,8 +179,11 @@ class StepDraws:
     def _limit_size(self) -> steps.LimitSize:
         choice = self.random.choice
         keeps = Position(Anchor.FILLER, self.random.randrange(4), choice([0, 1]))
-        setting = choice(("retention.bytes", "retention.bytes", "local.retention.bytes"))
-        return steps.LimitSize(keeps, choice([0, 1]), setting)
+        return steps.LimitSize(
+            keeps,
+            choice([0, 1]),
+            choice(("retention.bytes", "retention.bytes", "local.retention.bytes")),
+        )
 
     def _level(self) -> steps.Level:
         return self.random.choice(("read_uncommitted", "read_committed"))

@@ -154,4 +154,4 @@ class TopicDraws:
 
     def _one_of(self, choices: Sequence[_Settings]) -> _Settings:
         shuffled = self._random.sample(choices, len(choices))
-        return dict(next(filter(self._allowed.permits_settings, shuffled), {}))
+        return next((dict(each) for each in shuffled if self._allowed.permits_settings(each)), {})

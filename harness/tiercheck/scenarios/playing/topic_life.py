@@ -60,8 +60,8 @@ class TopicLife:
         if replicas:
             settings = {**settings, "min.insync.replicas": MIN_IN_SYNC}
         self._exists = True
-        shape = {"partitions": len(self._partitions), "on": replicas}
-        request = partial(self._client.admin.create_topic, self.name, settings, **shape)
+        create, count = self._client.admin.create_topic, len(self._partitions)
+        request = partial(create, self.name, settings, partitions=count, on=replicas)
         answer = recorder.persist("CreateTopics", request)
         # It exists already if the first request's reply was lost. With ZooKeeper the name also
         # stays taken for a moment after Metadata has dropped a deleted topic.

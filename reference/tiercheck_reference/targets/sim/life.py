@@ -102,7 +102,7 @@ class Life:
         self._loop.set_exception_handler(lambda loop, context: None)  # a crash fails every task
         disk = SimulatedDisk(medium, self._count_operation, self._check_alive)
         reached = SimulatedStore(store, random, self._count_operation)
-        cache = plugin.cache and ChunkCache(reached, MemoryFiles(), plugin.cache)
+        cache = ChunkCache(reached, MemoryFiles(), plugin.cache) if plugin.cache else None
         storage = ThreeObjectStorage(reached, chunk_bytes=plugin.chunk_bytes, cache=cache)
         tap = GateTap(storage, self._ask_gate, self._note_stream)
         self._environment = Environment(time, random, disk, tap)

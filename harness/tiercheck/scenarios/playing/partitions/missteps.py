@@ -1,5 +1,6 @@
 """Requests that a broker has to refuse, or to answer with an error."""
 
+from collections.abc import Callable
 from functools import partial
 
 from tiercheck.history.events import EpochStated, Misstep, Misstepped
@@ -17,7 +18,7 @@ _FAR_AHEAD_EPOCHS = 1000
 def ask_for_missing(client: ScenarioClient, missing: TopicPartition) -> None:
     """Any answer will do, so only the lack of one is recorded."""
     probe = client.probe
-    requests = {
+    requests: dict[str, Callable[[], object]] = {
         "Fetch": partial(probe.fetch, {missing: 0}, max_wait_ms=1),
         "ListOffsets": partial(probe.list_offset, missing, OffsetQuery.LOG_END),
     }

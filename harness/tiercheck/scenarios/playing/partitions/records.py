@@ -36,7 +36,7 @@ class RecordMaker:
         return [self._record(offset, *which) for offset, which in enumerate(each)]
 
     def batch_of_size(self, key: int, size_bytes: int) -> list[Record]:
-        """One record whose batch has exactly this size, or the least that it can have."""
+        """One record whose batch has exactly this size, or else the nearest that it can have."""
         record = self._record(0, Put(key, size_bytes=0), 0)
         serial = record.value or b""
 
