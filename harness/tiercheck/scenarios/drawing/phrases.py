@@ -59,7 +59,14 @@ def phrases_around(step: Step, draws: StepDraws, opening: Opening) -> list[Phras
         case steps.Fetch():
             batches = (draws.write(), draws.write(), _WRITE)
             first = replace(step, at=Position(Anchor.FILLER, draws.random.randrange(12), 1))
-            return [(*batches, _SEAL, _EVICT, step, first), (*batches, step, draws.fetch())]
+            # These give a segment's indexes many entries.
+            small = steps.Write((Put(), Put(1, age_ms=5)), times=8)
+            inside = replace(step, at=Position(Anchor.LOG_END, delta=-draws.random.randint(2, 17)))
+            return [
+                (*batches, _SEAL, _EVICT, step, first),
+                (*batches, step, draws.fetch()),
+                (small, _SEAL, _EVICT, inside, steps.ListOffsets("time", of=inside.at)),
+            ]
         case steps.ListOffsets():
             dated = (step for _ in range(2) for step in (_dated_write(draws), _SEAL))
             lookups = (step, draws.list_offsets(), draws.list_offsets())

@@ -11,6 +11,7 @@ from tiercheck.kafka.cluster_handle import Capability
 from tiercheck.kafka.nodes import Nodes
 from tiercheck.kafka.probe import OffsetAnswer
 from tiercheck.kafka.session import TopicPartition
+from tiercheck.kafka.transport import Unanswered
 from tiercheck.outcomes import Inconclusive
 from tiercheck.scenarios.playing.partitions.records import RecordMaker
 from tiercheck.scenarios.playing.reading import Reading
@@ -21,6 +22,7 @@ from tiercheck.wire.batches import HEADER_BYTES, NO_PRODUCER, Batch, ProducerSta
 from tiercheck.wire.codes import ErrorCode, OffsetQuery, error_name
 from tiercheck.wire.compression import Codec
 from tiercheck.wire.records import Record, encode_records
+from tiercheck.wire.requests import RequestName
 
 _HASTY_TIMEOUT_MS = 50  # well within the time that a cluster takes to notice an outage
 _PRODUCER_EXPIRY_MS = 86_400_000  # the default of producer.id.expiration.ms
@@ -264,7 +266,9 @@ class Writing:
             record = Record(0, at_ms, key, self._maker.noise(size_bytes))
             if self.send([record], None, seals=seals, is_filling=True) is not None:
                 return
-        raise Inconclusive(f"none of {_FILLER_ATTEMPTS} fillers was acknowledged")
+        refused = Inconclusive(f"none of {_FILLER_ATTEMPTS} fillers was acknowledged")
+        refused.violation = Unanswered.STALL.violation(RequestName("Produce"), str(refused))
+        raise refused
 
     def _is_judged_refusal(self, error: int, records: Sequence[Record]) -> bool:
         """Whether the scenario can go on without this batch, and leave the error to a checker."""
