@@ -100,6 +100,7 @@ def admits(scenario: Scenario, opening: Opening, allowed_steps: AllowedSteps) ->
         and _demands_of_the_whole(scenario) <= allowed_steps.meets
         # A codec may grow a larger filler by more than the room that it leaves.
         and not (scenario.segment_bytes and _ever_sets(scenario, "compression.type"))
+        and not _may_freeze_settings(scenario)
     )
 
 
@@ -207,8 +208,19 @@ def _demands_of_the_whole(scenario: Scenario) -> set[Demand]:
     )
 
 
+def _may_freeze_settings(scenario: Scenario) -> bool:
+    """A default below a topic's local limit gets every change refused, also those of a seal."""
+    local_limits = _values_of(scenario, "local.retention.ms") - {"-2", "0", "1"}
+    return bool(local_limits) and _ever_sets(scenario, "log.retention.ms")
+
+
 def _ever_sets(scenario: Scenario, name: str, *values: str) -> bool:
     """Whether a topic or the broker gets this setting, with one of `values` if there are any."""
+    given = _values_of(scenario, name)
+    return bool(given.intersection(values) if values else given)
+
+
+def _values_of(scenario: Scenario, name: str) -> set[str]:
     changes = (getattr(step, "settings", {}) for step in scenario.steps)
     everything = (*(topic.settings for topic in scenario.topics), *changes)
-    return any(name in each and (not values or each[name] in values) for each in everything)
+    return {each[name] for each in everything if name in each}

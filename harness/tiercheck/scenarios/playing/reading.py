@@ -134,8 +134,10 @@ class Reading:
 
         def obstacle() -> str | None:
             answer = recorder.once(partial(probe.list_offset, recorder.partition, query, isolation))
-            if answer is None or answer.error in PASSING_ERRORS:
-                return error_name(answer.error) if answer else "no reply"
+            if answer is None:
+                return "no reply"
+            if answer.error in PASSING_ERRORS and not log.chaos.is_faulty(*READS):
+                return error_name(answer.error)
             answers.append(answer)
             return None
 
