@@ -21,7 +21,8 @@ from tiercheck.report.views.junit import render_junit
 from tiercheck.report.views.page import render_page
 from tiercheck.report.views.summary import render_summary
 from tiercheck.report.views.terminal import print_report
-from tiercheck.scenarios.explorer import Explorer
+from tiercheck.scenarios.allowance import allowed_steps_for
+from tiercheck.scenarios.strategies import Opening
 from tiercheck.tiering.cold_reads import proven_local_start
 from tiercheck.wire.codes import Isolation
 from tiercheck_reference.targets.sim.simulation import HANDLE
@@ -61,8 +62,9 @@ def test_a_reason_is_one_sentence_that_ends_with_its_ticket(quirk):
 
 @pytest.mark.parametrize(("release", "is_drawn"), [(None, True), ("4.4.0", False)])
 def test_only_kafka_is_spared_an_instant_delete_horizon_on_three_nodes(release, is_drawn):
-    explorer = Explorer(handle_like(release), None, None, "", None, False, True)
-    assert explorer._allowed_steps_on_nodes().instant_horizons is is_drawn
+    run = {"is_simulated": False, "is_long": True, "follows_kafka": True}
+    allowed_steps = allowed_steps_for(handle_like(release), Opening({}, [], nodes=3), **run)
+    assert allowed_steps.instant_horizons is is_drawn
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ class Quirk(StrEnum):
         "fails-on-known-edges",
         "",
         "Scenarios leave out the few inputs whose known failure would outlast them or cost a whole"
-        " wait, such as a lost index or a fetch limit of 0 (see the fixed checks of each).",
+        " wait, such as a lost index or a fetch limit of 0 (no ticket; fixed checks judge each).",
     )
     ONE_REMOTE_TASK = (
         "one-task-uploads-and-expires",
