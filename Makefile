@@ -11,7 +11,7 @@ export PATH := $(ALLURE)/node_modules/.bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: check test lint unit quick three-nodes certify confirm-mutants variants containers mutants bench soak
-.PHONY: stress matrix repeats install test-tools record
+.PHONY: stress matrix repeats install test-tools record corpus
 
 check: .venv/installed
 	$(BIN)/tiercheck run
@@ -65,6 +65,10 @@ record: .venv/installed
 	$(BIN)/python tools/catalogue_page.py
 	$(BIN)/python tools/mutants.py new
 	$(BIN)/python tools/variants.py page
+	$(BIN)/python tools/corpus.py new
+
+corpus: .venv/installed
+	$(BIN)/python tools/corpus.py grow
 
 mutants: .venv/installed
 	$(BIN)/python tools/mutants.py fixed

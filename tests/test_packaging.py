@@ -32,7 +32,8 @@ def test_the_wheel_holds_every_source_and_data_file(wheel):
         path.relative_to(CHECKOUT / root).as_posix()
         for root in SOURCE_ROOTS
         for path in (CHECKOUT / root).rglob("*")
-        if path.suffix in (".py", ".toml", ".json", ".java", ".go", ".jinja", ".ini", ".typed")
+        if path.suffix
+        in (".py", ".toml", ".json", ".jsonl", ".java", ".go", ".jinja", ".ini", ".typed")
     }
     assert packed == sources
     assert {Path(name).suffix for name in packed} >= {".toml", ".java", ".jinja", ".ini", ".typed"}

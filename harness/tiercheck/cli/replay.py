@@ -1,4 +1,4 @@
-"""Play one saved scenario or stress round, and tell it as a short story."""
+"""Play saved scenarios or a stress round, or compare two brokers' replies to scenarios."""
 
 import argparse
 from contextlib import closing
@@ -6,22 +6,16 @@ from pathlib import Path
 from random import Random
 
 from tiercheck.checks.context import Context
+from tiercheck.cli.replaying.batch import ReplayBatch, replay_batch
 from tiercheck.cli.unreported_run import unreported_run
 from tiercheck.errors import UsageError
 from tiercheck.kafka.cluster_handle import Control
-from tiercheck.outcomes import NotApplicable, NotRun, Unsupported
 from tiercheck.report.text import counted, printable
 from tiercheck.report.verdicts import Exit
-from tiercheck.runner.cluster_requests import ClusterKind
-from tiercheck.runner.clusters.lease import borrowed
 from tiercheck.runner.judging.properties import scenario_runner_of
+from tiercheck.runner.judging.replays import UNPLAYABLE, replay
 from tiercheck.runner.options import TARGET_FLAGS, RunOptions, add_flags
-from tiercheck.runner.planning.doubted_queries import without_doubted_queries
-from tiercheck.runner.run import Run
 from tiercheck.scenarios.file import read_scenario
-from tiercheck.scenarios.needs import for_scenarios, needs_of_scenario
-from tiercheck.scenarios.played import PlayedScenario
-from tiercheck.scenarios.steps import Scenario
 from tiercheck.scenarios.story import tell
 from tiercheck.stress.campaign import Campaign, tell_breach
 from tiercheck.stress.fault_kinds import FAULT_KINDS, offered_faults
@@ -39,17 +33,48 @@ _OF_NODES = (
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", type=Path, metavar="FILE", help="a scenario or a plan of stress, as a run saves it"
+        "paths",
+        type=Path,
+        nargs="*",
+        metavar="FILE",
+        help="a scenario or a plan of stress, as a run saves it; or several, or folders of them",
     )
     add_flags(parser.add_argument, names=(*TARGET_FLAGS, "no_known_issues"))
+    several = parser.add_argument_group("several scenarios")
+    several.add_argument(
+        "--against",
+        metavar="TARGET",
+        help="play them there too, and compare the replies; without FILE, of the shipped corpus",
+    )
+    several.add_argument(
+        "--three-nodes", action="store_true", help="also take the shipped scenarios for three nodes"
+    )
+    several.add_argument(
+        "--keep-failures",
+        type=Path,
+        metavar="DIR",
+        help="add each scenario with an anomaly or an unexplained difference to this folder",
+    )
+    add_flags(several.add_argument, names=("duration", "seed"))
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.file.name.lower().endswith(FILE_SUFFIX):
-        return _replay_round(read_plan(args.file), RunOptions.from_arguments(args))
-    scenario = read_scenario(args.file)
-    with unreported_run(RunOptions.from_arguments(args)) as run:
-        played = _try(scenario, run)
+    options, paths = RunOptions.from_arguments(args), args.paths
+    if not paths and args.against is None:
+        raise UsageError("name a scenario or a folder of them, or a second target with --against")
+    if paths and args.three_nodes:
+        raise UsageError("--three-nodes chooses from the shipped corpus; a file says its own nodes")
+    if len(paths) != 1 or paths[0].is_dir() or args.against is not None or args.keep_failures:
+        batch = ReplayBatch(paths, args.against, args.three_nodes, args.keep_failures)
+        return replay_batch(batch, options)
+    if paths[0].name.lower().endswith(FILE_SUFFIX):
+        return _replay_round(read_plan(paths[0]), options)
+    scenario = read_scenario(paths[0])
+    with unreported_run(options) as run:
+        try:
+            played = replay(scenario, run.handle(), run.endpoint)
+        except UNPLAYABLE as error:
+            raise UsageError(f"the scenario cannot be played: {error}") from error
     print(printable(tell(played)))
     if played.new:
         broken = dict.fromkeys(violation.requirement or "" for violation in played.new)
@@ -89,19 +114,3 @@ def _replay_round(plan: Plan, options: RunOptions) -> int:
                     print(printable(tell_breach(played.load, breach)), end="\n\n")
     print(printable(f"Broken: {', '.join(first)}" if first else played.abandoned or "No anomaly."))
     return Exit.FAILED if first else Exit.INCOMPLETE if played.abandoned else Exit.OK
-
-
-def _try(scenario: Scenario, run: Run) -> PlayedScenario:
-    handle = run.handle()
-    kind = ClusterKind.THREE_NODES if scenario.nodes > 1 else ClusterKind.ONE_NODE
-    try:
-        with borrowed(handle, run.endpoint, kind) as grant:
-            cluster = grant.handle
-            if handle.simulator is None:
-                cluster = for_scenarios(
-                    without_doubted_queries(cluster), needs_of_scenario(scenario)
-                )
-            with closing(Context(cluster, grant.control, Random(0), exclusive=True)) as context:
-                return scenario_runner_of(handle, context).try_scenario(scenario)
-    except (NotApplicable, NotRun, Unsupported) as error:
-        raise UsageError(f"the scenario cannot be played: {error}") from error

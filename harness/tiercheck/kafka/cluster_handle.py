@@ -254,3 +254,6 @@ class Simulator(msgspec.Struct, frozen=True):
     open_testbed: str  # "module:function"; it takes the seed and `arguments`, and opens a Stage
     # If `cluster` has `Control.NODES`, the function also takes the keyword `nodes`, 1 by default.
     arguments: dict[str, str] = {}
+    # The broker's own code, whose branches guide a long search. It must keep no cache between
+    # scenarios, or a seed would not repeat that search.
+    packages: tuple[str, ...] = ()

@@ -37,6 +37,9 @@ class RunHandle(msgspec.Struct, frozen=True):
     secrets: tuple[Secret, ...] = ()
     has_nodes: bool = False  # the target can start three
     records_per_s: int | None = None  # caps the load of stress
+    uses_shipped_corpus: bool = True
+    corpus_folder: str | None = None  # the user's
+    kept_corpus_folder: str | None = None
 
     def catalogue(self) -> Catalogue:
         return load_whole_catalogue().extended(catalogue_of((), self.own_requirements))

@@ -55,6 +55,9 @@ class RunOptions:
     lacks: Sequence[str] | None = None
     suite: Sequence[Path] = ()
     catalogue: Sequence[Path] = ()
+    corpus: Path | None = None
+    keep_corpus: Path | None = None
+    no_shipped_corpus: bool = False
 
     def __post_init__(self) -> None:
         if self.profile == STRESS and not self.duration:
@@ -90,6 +93,8 @@ class RunOptions:
             words += ("--duration", f"{self.duration:g}s")
             words += ("--rate", str(self.rate)) if self.rate else ()
         words += [w for n in TEAM_FLAGS for path in getattr(self, n) for w in (f"--{n}", str(path))]
+        words += ("--corpus", str(self.corpus)) if self.corpus else ()
+        words += ("--no-shipped-corpus",) if self.no_shipped_corpus else ()
         selection = ("--only", result.requirement, "--seed", str(self.seed))
         return shlex.join(["tiercheck", "run", *words, *selection])
 
@@ -180,6 +185,20 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "action": "append",
         "metavar": "FILE",
         "help": "the requirements that those checks name; may be repeated",
+    },
+    "corpus": {
+        "type": Path,
+        "metavar": "DIR",
+        "help": "a folder of your own scenarios, which the properties play first",
+    },
+    "keep_corpus": {
+        "type": Path,
+        "metavar": "DIR",
+        "help": "on sim: add the scenarios that reached new states or code to this folder",
+    },
+    "no_shipped_corpus": {
+        "action": "store_true",
+        "help": "draw new scenarios in place of those that tiercheck ships",
     },
     "allow_not_run": {"action": "store_true", "help": "a MUST that is not-run may still exit 0"},
     "no_known_issues": {"action": "store_true", "help": "report known issues as failures"},

@@ -38,6 +38,7 @@ from tiercheck.rpc.server import ControlServer
 from tiercheck.runner.cluster_requests import ClusterLender, Work
 from tiercheck.runner.clusters.pool import ClusterPool
 from tiercheck.runner.clusters.simulated import prove_simulator_ready
+from tiercheck.runner.corpus_options import check_corpus_options
 from tiercheck.runner.handle import CollectedChecks, RunCalls, RunHandle, SkippedFile
 from tiercheck.runner.interrupts import Interrupts
 from tiercheck.runner.judging.judge import in_error
@@ -85,6 +86,7 @@ class Run(RunCalls):
         self.only = None if options.only is None else self._catalogue.select(options.only)
         self.target = part.target if part else choose_target(options, self._catalogue)
         check_own_suites(options.suite, self._catalogue)
+        check_corpus_options(options, self.target)
         self._own_issues = () if options.no_known_issues else self.target.known_issues()
         self._inherited_issues = () if options.no_known_issues else self.target.inherited_issues()
         self._known_issues = self._own_issues + self._inherited_issues
@@ -250,6 +252,9 @@ class Run(RunCalls):
             secrets=tuple(self.target.secrets),
             has_nodes=self.target.has_nodes,
             records_per_s=self.options.rate,
+            uses_shipped_corpus=not self.options.no_shipped_corpus,
+            corpus_folder=_absolute(self.options.corpus),
+            kept_corpus_folder=_absolute(self.options.keep_corpus),
         )
         serve(server, RunCalls, self)
 
@@ -339,6 +344,10 @@ class Run(RunCalls):
             loads=tuple(self._loads),
             share=self.results.share(self.options, self._known_issues),
         )
+
+
+def _absolute(folder: Path | None) -> str | None:
+    return str(folder.absolute()) if folder else None
 
 
 def _why_skipped(file: SkippedFile) -> str:

@@ -1,24 +1,27 @@
 """The `explorer` fixture: searches for a scenario that breaks a promise, or plays a given one."""
 
 from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
+from tiercheck.errors import UsageError
 from tiercheck.faults.rules import Operation
 from tiercheck.history.witnesses import OF_KAFKAS_TIERS, Witness, idle_faults
 from tiercheck.kafka.cluster_handle import ClusterHandle
 from tiercheck.outcomes import NotApplicable, Violation
 from tiercheck.own_files import note_output
 from tiercheck.scenarios.allowance import allowed_steps_for, fitted_opening
+from tiercheck.scenarios.corpus.supply import CorpusOptions, CorpusSupply
 from tiercheck.scenarios.detours import Detours
 from tiercheck.scenarios.file import format_scenario, read_scenario
 from tiercheck.scenarios.needs import follows_kafka
 from tiercheck.scenarios.played import PlayedScenario, ScenarioRunner
 from tiercheck.scenarios.search import Search, SearchBudget, SearchResult
 from tiercheck.scenarios.story import tell
-from tiercheck.scenarios.strategies import Opening, scenarios
+from tiercheck.scenarios.strategies import AllowedSteps, Opening, scenarios
 
 # Scenarios per property, by whether the target is simulated and whether the run is long.
 _SCENARIOS = {(False, False): 3, (False, True): 10, (True, False): 40, (True, True): 300}
@@ -49,6 +52,7 @@ class Explorer:
     is_simulated: bool
     is_long: bool
     seconds: float = 0
+    corpus: CorpusOptions | None = None
     finds: list[Find] = field(default_factory=list)
 
     def explore(self, opening: Opening, *floor: Witness) -> None:
@@ -66,7 +70,17 @@ class Explorer:
         allowed_steps = allowed_steps_for(self.handle, opening, follows_kafka=is_kafkas, **run)
         detours = Detours(opening, may_lack_settings=not is_kafkas)
         search = Search(self.runner, budget, detours)
-        outcome = search.run(scenarios(opening, allowed_steps), self.seed)
+        strategy = scenarios(opening, allowed_steps)
+        if self.corpus is None:
+            outcome = search.run(strategy, self.seed)
+        else:
+            with closing(self._supply(self.corpus, opening, allowed_steps, floor)) as supply:
+                outcome = search.run(strategy, self.seed, supply)
+            try:
+                for fact in supply.finish():
+                    self.witness(fact, True)
+            except UsageError as error:  # a corpus that cannot be saved must hide no failure
+                outcome.crash = outcome.crash or error
         self._report(outcome, detours)
         blamed = f"; a breach of {', '.join(outcome.failures)} may be why" * bool(outcome.failures)
         for witness in floor:
@@ -96,6 +110,17 @@ class Explorer:
         for witness in witnesses:
             seen = played.witnesses[witness]
             self.witness(f"it held {witness}: {seen}", seen > 0)
+
+    def _supply(
+        self,
+        corpus: CorpusOptions,
+        opening: Opening,
+        allowed_steps: AllowedSteps,
+        floor: Collection[Witness],
+    ) -> CorpusSupply:
+        is_long_search = self.is_simulated and (self.is_long or corpus.keep_in is not None)
+        run = {"is_simulated": self.is_simulated, "grows": is_long_search or self.seconds > 0}
+        return CorpusSupply(corpus, opening, allowed_steps, floor, self.seed, **run)
 
     def _follows_kafka(self) -> bool:
         return follows_kafka(self.handle, self.runner.design_areas)

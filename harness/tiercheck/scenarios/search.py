@@ -1,6 +1,7 @@
-"""Draws scenarios until the budget is spent, and shrinks the first breach of each requirement."""
+"""Plays scenarios until the budget is spent, and shrinks the first breach of each requirement."""
 
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -78,6 +79,22 @@ class SearchResult:
         )
 
 
+class Supply(ABC):
+    """Gives a search its scenarios, for as long as it has any, in place of fresh draws."""
+
+    @abstractmethod
+    def propose(self) -> Scenario | None:
+        """The next scenario to play, if there is one."""
+
+    @abstractmethod
+    def before_playing(self) -> None:
+        """Is called just before that scenario is played."""
+
+    @abstractmethod
+    def note(self, played: PlayedScenario) -> None:
+        """Is called just after, and before any failure is shrunk."""
+
+
 class _Enough(BaseException):
     """Hypothesis lets this pass, and has no other way to be stopped early."""
 
@@ -102,14 +119,21 @@ class Search:
         self._unshrunk: list[str] = []  # the requirements whose first breach is yet to be shrunk
         self._blocker: str | None = None  # of the scenario that showed those breaches
         self._shrink_trials = 0
+        self._supply: Supply | None = None
         self._is_over = False
         self._crash: Exception | None = None
 
-    def run(self, strategy: SearchStrategy[Scenario], seed: str) -> SearchResult:
+    def run(
+        self, strategy: SearchStrategy[Scenario], seed: str, supply: Supply | None = None
+    ) -> SearchResult:
         """Searches, and returns the result with each failure shrunk."""
-        for round_number in count():
+        self._supply, rounds = supply, count()
+        while True:
             with suppress(_Enough, _Failed):
-                self._round(strategy, f"{seed}:{round_number}")
+                if self._supply is not None:
+                    self._play_supplied(self._supply)
+                else:
+                    self._round(strategy, f"{seed}:{next(rounds)}")
             if self._unshrunk:
                 self._finish_failures()
             if self._is_over or self._crash is not None:
@@ -118,6 +142,22 @@ class Search:
         if self._crash is not None and not self._outcome.failures:
             raise self._crash
         return self._outcome
+
+    def _play_supplied(self, supply: Supply) -> None:
+        self._end_if_spent()
+        try:
+            if (scenario := supply.propose()) is None:
+                self._supply = None
+                return
+            supply.before_playing()
+            played = self._runner.try_scenario(
+                self._detours.apply(scenario) if self._detours else scenario
+            )
+            supply.note(played)
+        except Exception as error:
+            self._crash = error
+            return
+        self._judge(played)
 
     def _round(self, strategy: SearchStrategy[Scenario], seed: str) -> None:
         serials = count()
@@ -150,11 +190,16 @@ class Search:
 
     def _explore(self, scenario: Scenario) -> bool:
         """Plays a new scenario. Tells whether Hypothesis is to shrink it."""
-        outcome = self._outcome
+        self._end_if_spent()
+        return self._judge(self._runner.try_scenario(scenario))
+
+    def _end_if_spent(self) -> None:
         if self._is_over or self._is_spent():
             self._is_over = True
             raise _Enough
-        played = self._runner.try_scenario(scenario)
+
+    def _judge(self, played: PlayedScenario) -> bool:
+        outcome = self._outcome
         if self._detours and self._detours.avoid_refused_settings(played):
             return False
         outcome.scenarios += 1

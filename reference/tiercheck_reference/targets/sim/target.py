@@ -13,6 +13,12 @@ from tiercheck_reference.targets.node_channel import NODE_CONTROLS
 from tiercheck_reference.targets.reference import ReferenceTarget
 from tiercheck_reference.targets.sim.simulation import HANDLE, simulated_testbed
 
+# `config` is left out, since its caches would make a branch depend on earlier scenarios.
+PACKAGES = tuple(
+    f"tiercheck_reference.{name}"
+    for name in ("api", "cluster", "coordinators", "log", "server", "tiering")
+)
+
 
 class SimTarget(ReferenceTarget):
     name = "sim"
@@ -24,7 +30,7 @@ class SimTarget(ReferenceTarget):
             self._patch_ran_files.append(work_folder / "sim.patch-ran")
             arguments = {"mutant": self.options.mutant, "patch_ran": str(self._patch_ran_files[-1])}
         offered = replace(HANDLE, controls=HANDLE.controls | NODE_CONTROLS)
-        return Simulator(offered, f"{__name__}:{open_testbed.__name__}", arguments)
+        return Simulator(offered, f"{__name__}:{open_testbed.__name__}", arguments, PACKAGES)
 
     def cluster(self, site: Site) -> ManagedCluster:
         raise HarnessError("sim plays scenarios, and has no cluster for a fixed check")

@@ -1,0 +1,1 @@
+"""`tiercheck replay` for several scenarios, or for two targets."""
