@@ -11,7 +11,7 @@ export PATH := $(ALLURE)/node_modules/.bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: check test lint unit quick three-nodes certify confirm-mutants variants containers mutants bench soak
-.PHONY: stress matrix repeats install test-tools record corpus
+.PHONY: stress matrix repeats install test-tools record corpus coverage
 
 check: .venv/installed
 	$(BIN)/tiercheck run
@@ -74,6 +74,12 @@ mutants: .venv/installed
 	$(BIN)/python tools/mutants.py fixed
 	$(BIN)/python tools/mutants.py sim
 	$(BIN)/python tools/mutations.py measure
+
+coverage: .venv/installed
+	rm -rf $(RUNS)/coverage
+	$(BIN)/python tools/kafka_coverage.py run --profile full --seed $(SEED) --out $(RUNS)/coverage-full
+	$(BIN)/python tools/kafka_coverage.py run --profile stress --duration 1m --seed $(SEED) --out $(RUNS)/coverage-stress
+	$(BIN)/python tools/kafka_coverage.py report --missed --publish
 
 matrix: .venv/installed test-tools
 	$(BIN)/python tools/matrix.py run

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from tiercheck.wire.codes import MalformedData
 from tiercheck.wire.outline import Outline, outline_records
 from tiercheck.wire.records import Record, decode_records, encode_records
+from tiercheck.wire.varint import read_signed
 
 # Around the places where a varint grows by a byte.
 sizes = st.sampled_from([0, 1, 55, 63, 64, 65, 8191, 8192])
@@ -19,7 +20,16 @@ def by_decoding(data):
         [each.offset for each in found],
         {each.timestamp_ms for each in found},
         any(each.key is None for each in found),
+        max(record_sizes(data), default=0),
     )
+
+
+def record_sizes(data):
+    position = 0
+    while position < len(data):
+        size, position = read_signed(data, position)
+        position += size
+        yield size
 
 
 def result(read, data):
@@ -42,4 +52,4 @@ def test_an_outline_agrees_with_the_decoded_records_also_when_they_are_damaged(r
 def test_every_varint_in_the_tables_has_its_value():
     deltas = range(-8200, 8200)
     data = encode_records([Record(n, -n, b"", None) for n in deltas], 0, 0)
-    assert outline_records(b"skip" + data, 4) == (list(deltas), {-n for n in deltas}, False)
+    assert outline_records(b"skip" + data, 4)[:3] == (list(deltas), {-n for n in deltas}, False)

@@ -16,7 +16,7 @@ from tiercheck.checks.group import Group
 from tiercheck.checks.log import Log, Topic
 from tiercheck.checks.topic_admin import serving_error
 from tiercheck.checks.writer import TransactionalWriter, Writer
-from tiercheck.errors import HarnessError
+from tiercheck.errors import HarnessError, TargetUnavailable
 from tiercheck.faults.resource_use import ResourceUse
 from tiercheck.kafka.admin import Answer, Settings, shows
 from tiercheck.kafka.cluster_handle import Capability, Control
@@ -275,6 +275,19 @@ class Cluster:
         """
         self._context.restart(kill=kill)
         self.wait.witness("the broker was killed and started" if kill else "the broker restarted")
+
+    def try_restart(self, *, kill: bool = False) -> str:
+        """Like `restart`, for an `@own_cluster` check whose broker may not come up again.
+
+        It gives the `loss_of_broker`, which is empty after a restart that has worked.
+        """
+        try:
+            self.restart(kill=kill)
+        except TargetUnavailable:
+            if loss := self.loss_of_broker():
+                return loss
+            raise
+        return ""
 
     def resource_use(self) -> list[ResourceUse]:
         """The memory, threads and open files of each broker process, at this moment.

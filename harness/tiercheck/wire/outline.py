@@ -27,12 +27,13 @@ class Outline(NamedTuple):
     offset_deltas: list[int]
     timestamp_deltas_ms: set[int]
     lacks_a_key: bool
+    largest_record_bytes: int  # without the varint that gives the size
 
 
 def outline_records(data: bytes, start: int = 0) -> Outline:
     """Raises MalformedData for just what `decode_records` refuses."""
     offsets, timestamps, lacks_a_key = [], set(), False
-    at, size_bytes = start, len(data)
+    at, size_bytes, largest_bytes = start, len(data), 0
     items_left = affordable = budget.affordable_items()
     try:
         while at < size_bytes:
@@ -43,6 +44,8 @@ def outline_records(data: bytes, start: int = 0) -> Outline:
             else:
                 size, at = read_signed(data, at)
             end = at + size
+            if size > largest_bytes:
+                largest_bytes = size
 
             if (timestamp := _ONE_BYTE[data[at + 1]]) is not None:  # after the unused attributes
                 at += 2
@@ -92,4 +95,4 @@ def outline_records(data: bytes, start: int = 0) -> Outline:
     except IndexError as error:
         raise MalformedData("a record is cut short") from error
     budget.charge(items=affordable - items_left)
-    return Outline(offsets, timestamps, lacks_a_key)
+    return Outline(offsets, timestamps, lacks_a_key, largest_bytes)

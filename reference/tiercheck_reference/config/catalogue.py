@@ -103,10 +103,17 @@ _TOPIC_SETTINGS_WITHOUT_EFFECT = (
     "compression.lz4.level",
     "compression.zstd.level",
     "file.delete.delay.ms",
-    "max.decompressed.message.bytes",
     "preallocate",
     "segment.jitter.ms",
 )
+
+# The same holds for these, as the broker has neither threads nor buffers of a fixed size.
+_BROKER_SETTINGS_WITHOUT_EFFECT = {
+    "log.cleaner.io.buffer.size": Setting(Kind.INT, 512 * 1024, 0, dynamic=True),
+    "log.cleaner.threads": Setting(Kind.INT, 1, 0, dynamic=True),
+    "remote.log.manager.copier.thread.pool.size": Setting(Kind.INT, 10, 1, dynamic=True),
+    "remote.log.manager.expiration.thread.pool.size": Setting(Kind.INT, 10, 1, dynamic=True),
+}
 
 
 def _topic_defaults() -> Iterator[tuple[str, Setting]]:
@@ -123,6 +130,7 @@ def _topic_defaults() -> Iterator[tuple[str, Setting]]:
 
 
 BROKER_SETTINGS = dict(_topic_defaults()) | {
+    **_BROKER_SETTINGS_WITHOUT_EFFECT,
     "advertised.listeners": Setting(Kind.LIST),
     "auto.create.topics.enable": Setting(Kind.BOOLEAN, True),
     "broker.id": Setting(Kind.INT, None, -1),
@@ -161,7 +169,7 @@ BROKER_SETTINGS = dict(_topic_defaults()) | {
     "remote.log.manager.fetch.max.bytes.per.second": Setting(Kind.LONG, LONG_MAX, 1, dynamic=True),
     "remote.log.manager.task.interval.ms": Setting(Kind.LONG, 30_000, 1),
     "remote.log.reader.max.pending.tasks": Setting(Kind.INT, 100, 1),
-    "remote.log.reader.threads": Setting(Kind.INT, 10, 1),
+    "remote.log.reader.threads": Setting(Kind.INT, 10, 1, dynamic=True),
     "remote.log.storage.manager.class.name": Setting(Kind.STRING),
     "remote.log.storage.system.enable": Setting(Kind.BOOLEAN, False),
     "replica.fetch.backoff.ms": Setting(Kind.INT, 1000, 0),
@@ -176,6 +184,8 @@ BROKER_SETTINGS = dict(_topic_defaults()) | {
 
 
 def has_effect(broker_setting: str) -> bool:
+    if broker_setting in _BROKER_SETTINGS_WITHOUT_EFFECT:
+        return False
     return broker_setting in BROKER_SETTINGS and not any(
         broker_setting in BROKER_SYNONYMS[name] for name in _TOPIC_SETTINGS_WITHOUT_EFFECT
     )

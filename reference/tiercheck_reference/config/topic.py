@@ -31,6 +31,7 @@ class TopicConfig:
     flush_messages: int
     flush_ms: int
     max_message_bytes: int
+    max_decompressed_record_bytes: int
     codec: Codec | None  # None keeps the producer's
     uses_log_append_time: bool
     timestamp_before_max_ms: int
@@ -106,6 +107,7 @@ def _resolved(items: tuple[tuple[str, str], ...], broker: BrokerConfig) -> Topic
         flush_messages=values["flush.messages"],
         flush_ms=values["flush.ms"],
         max_message_bytes=values["max.message.bytes"],
+        max_decompressed_record_bytes=values["max.decompressed.message.bytes"],
         codec=_CODECS[values["compression.type"]],
         uses_log_append_time=values["message.timestamp.type"] == "LogAppendTime",
         timestamp_before_max_ms=values["message.timestamp.before.max.ms"],

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from tiercheck.wire.batches import Batch, BatchHeader
 from tiercheck.wire.budget import BatchTooLarge
 from tiercheck.wire.codes import ErrorCode, MalformedData
+from tiercheck.wire.compression import Codec
 from tiercheck.wire.outline import Outline
 from tiercheck_reference.config.setting import LONG_MAX
 from tiercheck_reference.config.topic import TopicConfig
@@ -29,6 +30,7 @@ def accept_batch(data: bytes, config: TopicConfig, now_ms: int) -> Batch:
         raise ApiError(ErrorCode.INVALID_TIMESTAMP, "a timestamp does not fit into 64 bits")
     check_offsets(batch.header, records)
     check_keys(records, config)
+    check_record_sizes(batch, records, config)
     check_timestamps(timestamps_ms, config, now_ms)
     stored = _as_stored(batch, max(timestamps_ms), config, now_ms)
     check_size(stored, config)
@@ -61,6 +63,13 @@ def check_offsets(header: BatchHeader, records: Outline) -> None:
 def check_keys(records: Outline, config: TopicConfig) -> None:
     if config.compacts and records.lacks_a_key:
         raise ApiError(ErrorCode.INVALID_RECORD, "a compacted topic takes no record without a key")
+
+
+def check_record_sizes(batch: Batch, records: Outline, config: TopicConfig) -> None:
+    """Without compression, `max.message.bytes` already bounds each record."""
+    is_compressed = batch.header.codec is not Codec.NONE
+    if is_compressed and records.largest_record_bytes > config.max_decompressed_record_bytes:
+        raise ApiError(ErrorCode.INVALID_RECORD, "a record is over max.decompressed.message.bytes")
 
 
 def check_timestamps(timestamps_ms: Collection[int], config: TopicConfig, now_ms: int) -> None:

@@ -44,17 +44,17 @@ def should_roll_idle_segment(remote: RemoteLog, breach_end_offset: int) -> bool:
 
 
 def evict(remote: RemoteLog) -> None:
+    """Local retention holds under every `cleanup.policy`, even an empty one."""
     log = remote.log
     log.delete_segments_below(log.start_offset)
-    if retention_applies(log) or log.config.compacts:
-        breach_end_offset = end_of_local_breach(remote)
-        offset = min(breach_end_offset, eviction_limit_offset(remote))
-        if remote.unreconciled():
-            log.evict_purged_range_whole(offset)
-        else:
-            log.delete_segments_below(offset)
-        if should_roll_idle_segment(remote, breach_end_offset):
-            log.roll()
+    breach_end_offset = end_of_local_breach(remote)
+    offset = min(breach_end_offset, eviction_limit_offset(remote))
+    if remote.unreconciled():
+        log.evict_purged_range_whole(offset)
+    else:
+        log.delete_segments_below(offset)
+    if should_roll_idle_segment(remote, breach_end_offset):
+        log.roll()
 
 
 def retained_start_offset(remote: RemoteLog) -> int:

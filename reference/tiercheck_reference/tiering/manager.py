@@ -49,7 +49,7 @@ class RemoteLogManager:
             lambda: config().integer("remote.log.manager.fetch.max.bytes.per.second")
         )
         pool = ReaderPool(
-            config().integer("remote.log.reader.threads"),
+            lambda: config().integer("remote.log.reader.threads"),
             config().integer("remote.log.reader.max.pending.tasks"),
         )
         self._node_id = node_id

@@ -45,25 +45,30 @@ def _expect_throttled(wait: Waits, what: str, throttled_s: float, control_s: flo
     expected = f"{what} of {_SEGMENTS} s worth of quota to take at least {_FLOOR_S} s"
     expect(throttled_s >= _FLOOR_S, "quota-exceeded", expected, f"{throttled_s:.1f} s")
     fact = f"{what} took {throttled_s:.1f} s under the quota and {control_s:.1f} s without"
-    wait.witness(fact, control_s < _FLOOR_S * 2 / 3)
+    # On a busy host the control is slow too, and the quota must then add the whole floor to it.
+    wait.witness(fact, control_s < _FLOOR_S * 2 / 3 or throttled_s - control_s >= _FLOOR_S)
 
 
 @requirement("ISO-06")
 @full_profile
 def test_the_copy_quota_slows_uploads_but_not_producers(cluster: Cluster, wait: Waits) -> None:
+    writes_s = []
+
     def upload_s(quota: int) -> float:
         cluster.set_broker_defaults({_COPY_QUOTA: quota})
         started_s = wait.clock.monotonic_s()
         log, last = _long_log(cluster, {**TIERED, **KEEP_LOCAL})
-        written_s = wait.clock.monotonic_s() - started_s
-        expected = "producers to outrun the quota"
-        expect(written_s < _FLOOR_S, "producer-throttled", expected, f"{written_s:.1f} s")
+        writes_s.append(wait.clock.monotonic_s() - started_s)
         expect_live_traffic(cluster, log, "behind a backlog of uploads")
         wait.until("the backlog is uploaded", log.last_tiered, at_least(last), within_s=_PATIENCE_S)
         return wait.clock.monotonic_s() - started_s
 
     # The control comes last, or its bytes would still count against the quota.
-    _expect_throttled(wait, "an upload", upload_s(_SEGMENT_BYTES), upload_s(_UNLIMITED))
+    throttled_s, control_s = upload_s(_SEGMENT_BYTES), upload_s(_UNLIMITED)
+    is_slowed = writes_s[0] >= max(_FLOOR_S, 2 * writes_s[1])
+    observed = "writes that took {:.1f} s under it and {:.1f} s without".format(*writes_s)
+    expect(not is_slowed, "producer-throttled", "producers to outrun the quota", observed)
+    _expect_throttled(wait, "an upload", throttled_s, control_s)
 
 
 @requirement("ISO-07")

@@ -19,6 +19,7 @@ from tiercheck.api import (
     delivered_records,
     expect,
     expect_equal,
+    full_profile,
     let_expiry_run,
     let_tiering_run,
     needs,
@@ -165,6 +166,31 @@ def test_an_empty_stream_is_not_taken_for_an_empty_abort_index(cluster: Cluster)
     seen = [record.offset for record in delivered_records(reply, committed) if record in aborted]
     expected = "a read_committed fetch to hide aborted data, or to fail"
     expect(not seen, "aborted-read", expected, f"offsets {ranges(seen)}", index_stream="empty")
+    fault.heal()
+    log.expect_ledger(isolation=committed)
+
+
+@requirement("CHAOS-03")
+@_in_a_plugin
+@only_with(Capability.TRANSACTIONS)
+@full_profile
+def test_a_failed_read_of_the_abort_index_alone_misleads_nobody(cluster: Cluster) -> None:
+    """The broker has the segment's other indexes by then, and may keep them for its next try."""
+    log, transaction = cluster.tiered_log(), cluster.transactional_writer()
+    fault = cluster.faults.fail_abort_index(log.topic)
+    aborted = log.write(*log.entries(), by=transaction)
+    transaction.abort()
+    log.wait_until_only_remote(log.seal().offset - 1)
+    committed = Isolation.READ_COMMITTED
+
+    def failures_after_a_fetch() -> int:
+        reply = cluster.probe.fetch({log.name: aborted[0].offset}, isolation=committed)[log.name]
+        seen = [each.offset for each in delivered_records(reply, committed) if each in aborted]
+        expected = "a read_committed fetch to hide aborted data, or to fail"
+        expect(not seen, "aborted-read", expected, f"offsets {ranges(seen)}", index_read="failed")
+        return len(fault.hits())
+
+    cluster.wait.until("the abort index has failed twice", failures_after_a_fetch, at_least(2))
     fault.heal()
     log.expect_ledger(isolation=committed)
 

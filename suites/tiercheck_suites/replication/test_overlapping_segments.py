@@ -15,9 +15,11 @@ from tiercheck.api import (
     expect,
     expect_equal,
     expect_records,
+    let_tiering_run,
     needs,
     nothing,
     only_if_owed,
+    only_with,
     requirement,
     three_nodes,
 )
@@ -42,13 +44,19 @@ def _copy_into_one_segment(cluster: Cluster, log: Log) -> None:
     log.topic.alter({sizing: log.topic.segment_bytes})
 
 
+def _has_overlap(log: Log) -> bool:
+    return any(a != b and set(a) & set(b) for a, b in combinations(stored_ranges(log), 2))
+
+
 def _note_overlap(cluster: Cluster, log: Log) -> None:
     """A broker may also avoid it."""
-    if any(a != b and set(a) & set(b) for a, b in combinations(stored_ranges(log), 2)):
+    if _has_overlap(log):
         cluster.wait.witness("remote segments with different bounds overlap")
 
 
-def _nested_segments(cluster: Cluster, at_ms: int | None = None) -> tuple[Log, int]:
+def _nested_segments(
+    cluster: Cluster, at_ms: int | None = None, *, evicts: bool = True
+) -> tuple[Log, int]:
     """Node 1 uploads small segments, and node 2 the same records as one. Gives the offset after
     them, from which on the records are dated now."""
     log = cluster.tiered_log(KEEP_LOCAL, on=[1])
@@ -56,7 +64,7 @@ def _nested_segments(cluster: Cluster, at_ms: int | None = None) -> tuple[Log, i
     _copy_into_one_segment(cluster, log)
     cluster.nodes.elect(log.name, 2)
     following = log.write_segment()
-    log.evict(following.last_offset)
+    (log.evict if evicts else log.wait_until_uploaded)(following.last_offset)
     _note_overlap(cluster, log)
     return log, following.first_offset
 
@@ -141,3 +149,18 @@ def test_overlapping_remote_segments_expire_in_turn(cluster: Cluster, wait: Wait
     wait.for_promise("orphan-object", promise, lambda: _stored_below(log, kept), nothing)
     log.expect_ledger(kept)
     cluster.nodes.confirm_leader(log.name, 2)
+
+
+@requirement("RET-03")
+@three_nodes
+@only_with(Capability.SIZE_RETENTION)
+def test_overlapping_remote_segments_count_each_byte_once(cluster: Cluster) -> None:
+    log, _ = _nested_segments(cluster, evicts=False)
+    overlaps = _has_overlap(log)
+    limit_bytes = sum(len(batch.data) for batch in log.batches()) + 1
+    log.topic.alter({"retention.bytes": limit_bytes})
+    let_tiering_run(cluster, on=[2])
+    start, first = log.log_start(), log.ledger.first_offset
+    cluster.nodes.confirm_leader(log.name, 2)
+    expected = f"log start to stay at {first} in a log that is within retention.bytes"
+    expect(start <= first, "removed-too-early", expected, start, remote_segments_overlap=overlaps)

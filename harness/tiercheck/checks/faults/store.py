@@ -126,6 +126,11 @@ class StoreFaults:
         read = Operation.READ_INDEX
         return self._add(Rule(Action.NOT_FOUND, read, _id(topic), index_type="TRANSACTION"))
 
+    def fail_abort_index(self, topic: Topic | None) -> StoreFault:
+        """Makes each read of a transaction index throw, while the other indexes can be read."""
+        read = Operation.READ_INDEX
+        return self._add(Rule(Action.FAIL, read, _id(topic), index_type="TRANSACTION"))
+
     def streams(self, read: Operation, topic: Topic) -> Streams:
         """Counts the streams that the broker was given for this kind of read on the topic."""
         self._context.require(Control.PLUGIN_FAULTS)

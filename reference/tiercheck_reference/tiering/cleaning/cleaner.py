@@ -40,7 +40,7 @@ class TieredCleaner:
         self._is_uploading = is_uploading
         self._turns = asyncio.Semaphore(_PASSES_AT_ONCE)
         # Its own, so that it takes neither a place nor any quota from consumers.
-        pool = ReaderPool(_PASSES_AT_ONCE, _PASSES_AT_ONCE)
+        pool = ReaderPool(lambda: _PASSES_AT_ONCE, _PASSES_AT_ONCE)
         self._reader = RemoteReader(shop.storage, pool, Quota(lambda: LONG_MAX))
         self._taken_over: WeakSet[RemoteLog] = WeakSet()
         self._first_timestamps_ms: WeakKeyDictionary[RemoteLog, dict[RemoteSegmentId, int]]

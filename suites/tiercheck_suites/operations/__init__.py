@@ -1,0 +1,1 @@
+"""What operators do to a running broker: change its limits, and lose or damage its files."""
