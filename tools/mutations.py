@@ -8,7 +8,6 @@ A run that is stopped goes on where it was when it is started again, unless the 
 """
 
 import argparse
-import hashlib
 import subprocess
 import sys
 import tempfile
@@ -20,6 +19,7 @@ import msgspec
 from mechanical import records, suites, weaving
 from mechanical.outcomes import Ending
 from mechanical.sifting import Postponed, Progress, Sifter
+from source_digest import source_digest
 
 ROOT = Path(__file__).resolve().parents[1]
 SUITES = ("properties", "fixed", "stress")
@@ -27,11 +27,8 @@ SUITES = ("properties", "fixed", "stress")
 
 def work_folder(arguments):
     """Progress holds only for the same source and the same sample."""
-    digest = hashlib.sha256(f"{arguments.mode} {arguments.count}".encode())
-    for package in ("harness", "reference", "suites"):
-        for path in sorted(path for path in (ROOT / package).rglob("*.py")):
-            digest.update(path.read_bytes())
-    folder = arguments.work.resolve() / f"mutations-{arguments.seed}-{digest.hexdigest()[:12]}"
+    name = f"mutations-{arguments.seed}-{arguments.mode}-{arguments.count}-{source_digest()[:12]}"
+    folder = arguments.work.resolve() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -60,7 +57,8 @@ def sift(arguments, mutations, numbers):
     }
     files = [each.file for each in mutations]
     for name in (name for name in SUITES if name in arguments.suites):
-        Sifter(openers[name](), numbers, files, progress, save, deadline_s).run()
+        for suite in openers[name]():
+            Sifter(suite, numbers, files, progress, save, deadline_s).run()
     write_blind_spots(folder / "blind-spots.txt", mutations, progress)
     return progress
 

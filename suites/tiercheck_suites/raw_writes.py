@@ -30,6 +30,13 @@ def raw_records(cluster: Cluster, log: Log) -> list[Record]:
     ]
 
 
+def records_of_size(cluster: Cluster, batch_bytes: int) -> list[Record]:
+    """One record that makes a batch of exactly this size."""
+    record = Record(0, cluster.now_ms(), b"key", cluster.random.randbytes(batch_bytes))
+    overhead_bytes = len(build_batch([record]).data) - batch_bytes
+    return [record._replace(value=cluster.random.randbytes(batch_bytes - overhead_bytes))]
+
+
 def placed(records: list[Record], first_offset: int) -> list[Record]:
     """The records of a raw batch, at the offsets that its acknowledgement gives them."""
     return [record._replace(offset=first_offset + record.offset) for record in records]

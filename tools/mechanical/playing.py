@@ -24,14 +24,18 @@ _SIMULATOR = Simulator(HANDLE, f"{open_testbed.__module__}:{open_testbed.__name_
 
 def draw(folder, seed, turn, names):
     """Saves one scenario under each name. The properties take turns."""
-    set_hypothesis_home_dir(Path(folder, "hypothesis"))
+    for name, scenario in zip(names, _drawn(seed, turn, len(names)), strict=True):
+        Path(folder, name).write_text(format_scenario(scenario), "utf-8")
+
+
+def _drawn(seed, turn, count):
     every_opening = [*openings(), *openings(nodes=3)]
     opening = every_opening[turn % len(every_opening)]
     drawn = []
 
     @hypothesis.seed(f"{seed}:{turn}")
     @hypothesis.settings(
-        max_examples=len(names) + 1,  # the first is always the simplest one
+        max_examples=count + 1,  # the first is always the simplest one
         phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,
@@ -42,8 +46,7 @@ def draw(folder, seed, turn, names):
         drawn.append(scenario)
 
     collect()
-    for name, scenario in zip(names, drawn[-len(names) :], strict=True):
-        Path(folder, name).write_text(format_scenario(scenario), "utf-8")
+    return drawn[-count:]
 
 
 def play(flags, report, files, cpu_limit_s):
@@ -73,6 +76,9 @@ def _readiness():
     return Ending.PASS, ""
 
 
-# Each run is forked from the process that imports this, and so finds the codecs already built.
+# Each run is forked from the process that imports this. It then finds the codecs built and the
+# source read by Hypothesis, which together cost more than twenty scenarios.
+set_hypothesis_home_dir(Path(mutation_probes.__file__).parents[1] / "hypothesis")
+_drawn(seed=0, turn=0, count=1)
 with suppress(TargetUnavailable):
     _readiness()

@@ -15,13 +15,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import takewhile
+from random import Random
 
 import msgspec
 
 from mechanical.outcomes import Ending, Outcome
 
 # A mutation that keeps this many checks from a verdict would go on to spoil the whole group's runs.
-_MAX_DISTURBANCES = 3
+_MAX_DISTURBANCES = 2
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Suite:
     run: Callable[[Sequence[str], set[int]], list[Outcome]]
     jobs: int = 1
     seconds_alone: float = 0  # for each mutation that had to leave the group
+    # Of the group, for each batch. Where checks abound, a random part lets fewer hide each other.
+    share: float = 1
 
 
 class Finding(msgspec.Struct):
@@ -94,15 +97,17 @@ class Sifter:
             self._checkpoint()
 
     def _run_batch(self, checks):
+        random = Random(checks[0])
+        chosen = [number for number in self._sample if random.random() < self._suite.share]
         while left := [check for check in checks if check not in self._differed]:
-            group = self._group(self._sample)
+            group = self._group(chosen)
             for outcome in self._run(left, group):
                 if outcome.ending is not Ending.PASS:
                     self._narrow(outcome, group)
                 with self._lock:
                     self._differed[outcome.check] = outcome.differed
                     self._escapes.update(outcome.differed)
-                    self._has_escaped |= outcome.differed
+                    self._has_escaped |= outcome.differed & group
             self._checkpoint()
 
     def _run_alone(self, number):

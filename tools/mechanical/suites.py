@@ -18,7 +18,7 @@ from tiercheck.runner.judging.overload import overload
 _READINESS = "a plain write and read"
 _SCENARIOS_PER_TURN = 8
 _CHECKS_PER_START = 16
-_SCENARIO_CPU_S = 4
+_SCENARIO_CPU_S = 3
 _LONGEST_RUN_S = 600
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -50,7 +50,10 @@ def properties(folder, seed, scenarios):
         cpu_limit_s = _SCENARIO_CPU_S if switched_on else _SCENARIO_CPU_S / 2
         return _outcomes("playing:play", checks, switched_on, files, cpu_limit_s)
 
-    return Suite("properties", [[_READINESS], *turns], run, seconds_alone=8)
+    return [
+        Suite("readiness", [[_READINESS]], run),
+        Suite("properties", turns, run, seconds_alone=5, share=0.5),
+    ]
 
 
 def fixed_checks(keywords, jobs):
@@ -65,7 +68,7 @@ def fixed_checks(keywords, jobs):
             raise Postponed(excuse)
         return outcomes
 
-    return Suite("fixed", _in_runs_of(_CHECKS_PER_START, checks), run, jobs, seconds_alone=40)
+    return [Suite("fixed", _in_runs_of(_CHECKS_PER_START, checks), run, jobs, seconds_alone=30)]
 
 
 def stress(seconds):
@@ -74,7 +77,7 @@ def stress(seconds):
     def run(checks, switched_on):
         return _outcomes("checking:stress", checks, switched_on, checks[0], seconds)
 
-    return Suite("stress", [[f"{seconds} s of stress"]], run)
+    return [Suite("stress", [[f"{seconds} s of stress"]], run)]
 
 
 def _in_runs_of(size, names):
@@ -82,14 +85,17 @@ def _in_runs_of(size, names):
 
 
 def _outcomes(function, checks, switched_on, *arguments):
-    """At least one outcome. A process that dies without any has met an error in the first check."""
+    """If the process dies before its end, the first check without an outcome has met an error."""
     with tempfile.NamedTemporaryFile(prefix="tiercheck-mutation-flags-") as flags:
         probes.create_flags(flags.name, switched_on)
-        if outcomes := _reported_by(function, Outcome, *arguments, before=[flags.name]):
+        outcomes = _reported_by(function, Outcome, *arguments, before=[flags.name])
+        passed = {each.check for each in outcomes if each.ending is Ending.PASS}
+        if len(passed) < len(outcomes) or passed.issuperset(checks):
             return outcomes
+        check = next(check for check in checks if check not in passed)
+        ending = Ending.NOT_READY if check == _READINESS else Ending.ERROR
         summary = "the broker hangs, or the run ended early"
-        ending = Ending.NOT_READY if checks[0] == _READINESS else Ending.ERROR
-        return [Outcome(checks[0], ending, summary, *probes.take_flags(flags.name))]
+        return [*outcomes, Outcome(check, ending, summary, *probes.take_flags(flags.name))]
 
 
 def _reported_by(function, kind, *arguments, before=()):

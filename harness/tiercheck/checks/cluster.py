@@ -64,6 +64,7 @@ RESUME_CLEANING: Settings = {"min.cleanable.dirty.ratio": 0}
 ONLY_OWN_TOPICS = "on a cluster that it did not start, tiercheck reads only its own topics"
 
 _CLUSTER_DEFAULTS = ""
+_EXIT = "exited with status"  # in what a server's process says of its own end
 
 
 class Cluster:
@@ -287,6 +288,19 @@ class Cluster:
             if loss := self.loss_of_broker():
                 return loss
             raise
+        return ""
+
+    def try_restart(self, *, kill: bool = False) -> str:
+        """Like `restart`, but says how the check's own broker has exited if it refuses to start.
+
+        That is then the check's to judge. A start that is only slow is still an error.
+        """
+        try:
+            self.restart(kill=kill)
+        except TargetUnavailable as error:
+            if _EXIT not in str(error).partition("\n")[0]:
+                raise
+            return self.loss_of_broker()
         return ""
 
     def resource_use(self) -> list[ResourceUse]:

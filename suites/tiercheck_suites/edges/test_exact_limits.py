@@ -17,7 +17,6 @@ from tiercheck.api import (
     Isolation,
     Log,
     NotApplicable,
-    Record,
     Settings,
     Unsupported,
     Waits,
@@ -50,7 +49,7 @@ from tiercheck_suites.either_tier import (
     unless_broken_anyway,
     write_batches,
 )
-from tiercheck_suites.raw_writes import placed, produce
+from tiercheck_suites.raw_writes import placed, produce, records_of_size
 
 _LARGEST_LIMIT_BYTES = 2**31 - 1
 _MESSAGE_LIMIT_BYTES = 2000
@@ -118,13 +117,6 @@ def test_a_remote_fetch_with_a_limit_of_zero_gets_one_batch(cluster: Cluster, wa
         )
 
 
-def _records_of_size(cluster: Cluster, batch_bytes: int) -> list[Record]:
-    """One record that makes a batch of exactly this size."""
-    record = Record(0, cluster.now_ms(), b"key", cluster.random.randbytes(batch_bytes))
-    overhead_bytes = len(build_batch([record]).data) - batch_bytes
-    return [record._replace(value=cluster.random.randbytes(batch_bytes - overhead_bytes))]
-
-
 @requirement("LOG-25")
 def test_max_message_bytes_holds_to_the_byte(cluster: Cluster, wait: Waits) -> None:
     settings, name = {**PLAIN, "max.message.bytes": _MESSAGE_LIMIT_BYTES}, cluster.new_name()
@@ -132,7 +124,7 @@ def test_max_message_bytes_holds_to_the_byte(cluster: Cluster, wait: Waits) -> N
         raise Unsupported(f"the broker does not take max.message.bytes: {answer}")
     log = cluster.open_topic(name).logs[0]
     for excess_bytes in (-1, 1, 0):
-        records = _records_of_size(cluster, size_bytes := _MESSAGE_LIMIT_BYTES + excess_bytes)
+        records = records_of_size(cluster, size_bytes := _MESSAGE_LIMIT_BYTES + excess_bytes)
         error, offset = produce(cluster, log, build_batch(records))
         request = f"a batch of {size_bytes} bytes under a limit of {_MESSAGE_LIMIT_BYTES}"
         expected = ErrorCode.MESSAGE_TOO_LARGE if excess_bytes > 0 else ErrorCode.NONE
