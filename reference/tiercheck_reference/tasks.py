@@ -12,6 +12,7 @@ from tiercheck_reference.pausing import PauseSwitch
 logger = logging.getLogger(__name__)
 
 _STOP_GRACE_SECONDS = 1.0
+_LONGEST_SLICE_MS = 1000
 
 
 @contextmanager
@@ -27,6 +28,16 @@ def surviving(activity: str, subject: object = "") -> Iterator[None]:
 
 async def pause(duration_ms: int) -> None:
     await asyncio.sleep(max(duration_ms, 1) / 1000)
+
+
+async def pause_for_setting(duration_ms: Callable[[], int]) -> None:
+    """For a dynamic setting. A long pause ends early if the setting is lowered meanwhile."""
+    paused_ms = 0
+    while True:
+        await pause(slice_ms := min(duration_ms() - paused_ms, _LONGEST_SLICE_MS))
+        paused_ms += slice_ms
+        if paused_ms >= duration_ms():
+            return
 
 
 class Tasks:

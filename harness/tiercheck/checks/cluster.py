@@ -95,7 +95,7 @@ class Cluster:
         replicas = self.dialect.replicas
         self._replicas = SystemRandom().sample(replicas, len(replicas))
         self._groups: list[Group] = []
-        self._changed_defaults: set[str] = set()
+        self._changed_settings: dict[str, set[str]] = {}  # by the name of the broker resource
 
     def has(self, need: Capability | Control) -> bool:
         """Whether the target offers this, for evidence that is welcome but not needed.
@@ -254,20 +254,20 @@ class Cluster:
         If the broker accepts, this returns once it shows the change. The check must be
         `@exclusive`.
         """
-        self._context.require(Control.BROKER_SETTINGS)
-        self._context.require_exclusive("change broker settings")
-        answer = self._context.admin.alter(ConfigResource.BROKER, _CLUSTER_DEFAULTS, settings)
-        if answer.accepted:
-            self._changed_defaults |= set(settings)
-            self.wait.poll(
-                f"the broker shows {dict(settings)}", lambda: shows(self._defaults(), settings)
-            )
-        return answer
+        return self._alter_broker(_CLUSTER_DEFAULTS, settings)
 
     def set_broker_defaults(self, settings: Settings) -> None:
         """Like `try_set_broker_defaults`, but a refusal makes the check inconclusive."""
         if not (answer := self.try_set_broker_defaults(settings)).accepted:
             raise Inconclusive(f"the broker refused the settings {dict(settings)}: {answer}")
+
+    def set_node_settings(self, settings: Settings) -> None:
+        """Like `set_broker_defaults`, but for the cluster's only node, whose own values win."""
+        node_id, *others = self._context.session.nodes()
+        if others:
+            raise NotRun("tiercheck changes a node's own settings only if it is the only node")
+        if not (answer := self._alter_broker(str(node_id), settings)).accepted:
+            raise Inconclusive(f"the node refused the settings {dict(settings)}: {answer}")
 
     def restart(self, *, kill: bool = False) -> None:
         """Restarts the broker, with `kill` after a SIGKILL, and returns once it answers again.
@@ -375,8 +375,20 @@ class Cluster:
         condition = "the broker clamps or ignores none of the new topic's settings"
         self.wait.poll(condition, unshown, nothing, within_s=self.wait.deadlines.prompt_s)
 
-    def _defaults(self) -> dict[str, str | None]:
-        return self._context.admin.describe(ConfigResource.BROKER, _CLUSTER_DEFAULTS)
+    def _alter_broker(self, resource: str, settings: Settings) -> Answer:
+        self._context.require(Control.BROKER_SETTINGS)
+        self._context.require_exclusive("change broker settings")
+        answer = self._context.admin.alter(ConfigResource.BROKER, resource, settings)
+        if answer.accepted:
+            self._changed_settings.setdefault(resource, set()).update(settings)
+            self.wait.poll(
+                f"the broker shows {dict(settings)}",
+                lambda: shows(self._described(resource), settings),
+            )
+        return answer
+
+    def _described(self, resource: str) -> dict[str, str | None]:
+        return self._context.admin.describe(ConfigResource.BROKER, resource)
 
     def _delete_topics(self) -> None:
         if self._created_names:
@@ -385,6 +397,12 @@ class Cluster:
                     raise HarnessError(f"the check's topic could not be deleted: {answer}")
 
     def _restore_defaults(self) -> None:
-        if changed := self._changed_defaults:
+        for resource, names in self._changed_settings.items():
+            if resource != _CLUSTER_DEFAULTS:
+                self.set_node_settings(dict.fromkeys(names))
+        if changed := self._changed_settings.get(_CLUSTER_DEFAULTS):
             self.set_broker_defaults(dict.fromkeys(changed))
-            self.wait.poll("the defaults are restored", lambda: not changed & set(self._defaults()))
+            self.wait.poll(
+                "the defaults are restored",
+                lambda: not changed & set(self._described(_CLUSTER_DEFAULTS)),
+            )

@@ -92,7 +92,7 @@ def disabling_tiering_leaves_the_objects(
     partition.log.advance_start_offset(partition.log.local_start_offset)
 
 
-@mutant(topic, "assignments", breaks="CFG-09")
+@mutant(topic, "assignments", breaks="CFG-09,CFG-14")
 def dynamic_default_beats_an_override(sound: Replacement, *arguments: Any) -> list[Assignment]:
     """A default that was set on the running cluster wins over a topic's own value."""
     return sorted(sound(*arguments), key=lambda a: a.source is not Source.DYNAMIC_DEFAULT_BROKER)

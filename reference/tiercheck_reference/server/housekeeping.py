@@ -7,7 +7,7 @@ from tiercheck_reference.cluster.partition import Partition
 from tiercheck_reference.cluster.peers import Peers
 from tiercheck_reference.config.broker import BrokerConfig
 from tiercheck_reference.log import cleaner, retention
-from tiercheck_reference.tasks import Tasks, pause, surviving
+from tiercheck_reference.tasks import Tasks, pause_for_setting, surviving
 from tiercheck_reference.tiering.manager import RemoteLogManager
 from tiercheck_reference.tiering.replicas import ReplicaTiering
 
@@ -83,8 +83,11 @@ class Housekeeper:
                 chore(partition)
 
     async def _clean(self, shortest_backoff_ms: int) -> None:
+        def backoff_ms() -> int:
+            return max(self._config().integer("log.cleaner.backoff.ms"), shortest_backoff_ms)
+
         while True:
-            await pause(max(self._config().integer("log.cleaner.backoff.ms"), shortest_backoff_ms))
+            await pause_for_setting(backoff_ms)
             for partition in [each for each in self._partitions if each.log.config.compacts]:
                 with surviving("clean", partition.id):
                     lag_ms = self._config().integer("replica.lag.time.max.ms")

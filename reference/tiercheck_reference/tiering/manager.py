@@ -13,7 +13,7 @@ from tiercheck_reference.errors import ApiError
 from tiercheck_reference.log.cleaner import Throttle
 from tiercheck_reference.log.segment import Segment
 from tiercheck_reference.seams import Randomness, new_id
-from tiercheck_reference.tasks import Tasks, pause, surviving
+from tiercheck_reference.tasks import Tasks, pause_for_setting, surviving
 from tiercheck_reference.tiering import expiry, upload
 from tiercheck_reference.tiering.cleaning.cleaner import TieredCleaner
 from tiercheck_reference.tiering.cleaning.cleaning_pass import CleanerResources
@@ -162,7 +162,7 @@ class RemoteLogManager:
         cleaner = TieredCleaner(shop, self._config, is_uploading=self._tasks.__contains__)
         is_enabled = self._config().flag("log.cleaner.enable")
         while True:
-            await pause(self._config().integer("log.cleaner.backoff.ms"))
+            await pause_for_setting(lambda: self._config().integer("log.cleaner.backoff.ms"))
             for remote in self._logs.values():
                 if ("clean", remote) in self._tasks or remote.is_closed:
                     continue

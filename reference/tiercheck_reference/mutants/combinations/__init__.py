@@ -1,0 +1,1 @@
+"""Defects that show only in some state of a log, or after some change of a setting."""
