@@ -1,4 +1,4 @@
-"""As many drawn scenarios as the full profile plays on `sim`, in an order that finds a defect early.
+"""As many drawn scenarios as the full profile plays on `sim`, in an order that finds defects early.
 
 The order only saves time. Whatever one of these scenarios catches, a run of that size can catch.
 """

@@ -278,19 +278,6 @@ class Cluster:
         self.wait.witness("the broker was killed and started" if kill else "the broker restarted")
 
     def try_restart(self, *, kill: bool = False) -> str:
-        """Like `restart`, for an `@own_cluster` check whose broker may not come up again.
-
-        It gives the `loss_of_broker`, which is empty after a restart that has worked.
-        """
-        try:
-            self.restart(kill=kill)
-        except TargetUnavailable:
-            if loss := self.loss_of_broker():
-                return loss
-            raise
-        return ""
-
-    def try_restart(self, *, kill: bool = False) -> str:
         """Like `restart`, but says how the check's own broker has exited if it refuses to start.
 
         That is then the check's to judge. A start that is only slow is still an error.

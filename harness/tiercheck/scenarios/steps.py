@@ -121,7 +121,7 @@ def _listed(parts: Iterable[object]) -> str:
 
 def _with_details(title: str, details: dict[str, object]) -> str:
     """Adds each detail whose value is true."""
-    shown = _listed(filter(details.get, details))
+    shown = _listed(name for name, value in details.items() if value)
     return f"{title} ({shown})" if shown else title
 
 
