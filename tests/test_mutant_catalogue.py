@@ -94,8 +94,8 @@ def test_the_page_says_not_found_only_of_a_mutant_that_was_searched_for():
     page = (root / "docs/mutants.md").read_text(encoding="utf-8")
     outcomes = dict(re.findall(r"^\| `(.+?)` \|.*\| (.+) \|$", page, re.MULTILINE))
     for row in json.loads((root / "reports/mutants.json").read_text()):
-        was_searched_for = "replays" in row  # which every search writes, whatever it finds
+        was_searched_for = "found_by" in row  # which every search writes, whatever it finds
         outcome = outcomes[row["mutant"]]
         assert (outcome != "not searched for") == was_searched_for, row["mutant"]
-        is_missed = was_searched_for and not row["caught_by_properties"]
+        is_missed = was_searched_for and not row["found_by"]
         assert outcome.startswith("not found") == is_missed, row["mutant"]

@@ -27,8 +27,10 @@ def scenario_of(draw):
     return draw_scenario(Random(draw), opening, allowed_on_sim(opening))
 
 
-def draw_count():
-    return sum(SCENARIOS_PER_PROPERTY[opening.nodes] for opening in _OPENINGS)
+def order_draws():
+    """Does the slow part once, for the processes that are forked afterwards."""
+    for kind in map(_kind_of, _OPENINGS):
+        _most_varied_first(kind)
 
 
 def draws_for(mutant):

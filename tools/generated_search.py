@@ -38,10 +38,10 @@ def draws_to_try(name, rows):
 
 
 def by_scenarios(name, draws, seconds):
-    """Plays the draws in order, for so much CPU time. Gives the result and the draws played."""
+    """Plays the draws in order, for so much CPU time."""
     named, breaches, started_s = all_mutants()[name].breaks, Counter(), time.process_time()
     with _mutated(name) as (runner, patch_ran):
-        for played, draw in enumerate(draws, 1):
+        for draw in draws:
             scenario = scenario_of(draw)
             found = runner.try_scenario(scenario).new
             breaches.update({f"{each.requirement} {each.kind}" for each in found})
@@ -53,11 +53,11 @@ def by_scenarios(name, draws, seconds):
                 caught = {"found_by": "properties", "draw": draw, "note": f"as {breach.kind}"}
                 if crc32(name.encode()) % SHRUNK_ONE_IN == 0:
                     caught["shrunk_steps"] = len(_shrunk(scenario, runner, breach).steps)
-                return caught, draws[:played]
+                return caught
             if time.process_time() - started_s > seconds:
                 break
     note = f"but breaches of {dict(breaches)}" if breaches else ""
-    return {"found_by": None, "note": note}, draws[:played]
+    return {"found_by": None, "note": note}
 
 
 def by_stress(name):

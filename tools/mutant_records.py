@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+from collections import Counter
 
 from published import ROOT
 from tiercheck_reference.mutants.registry import all_mutants
@@ -16,8 +17,7 @@ def load():
     known = (
         {row["mutant"]: row for row in json.loads(RESULTS.read_text())} if RESULTS.exists() else {}
     )
-    blank = {"caught_by": [], "caught_by_properties": None}  # None until it is searched for
-    return {name: known.get(name, {"mutant": name, **blank}) for name in all_mutants()}
+    return {name: known.get(name, {"mutant": name, "caught_by": []}) for name in all_mutants()}
 
 
 def save(name, found):
@@ -38,39 +38,35 @@ def write(rows):
 def headline(rows):
     """The README's line. The share is rounded down, since it is given as a lower bound."""
     caught = sum(bool(row["caught_by"]) for row in rows)
-    percent = 100 * sum(bool(row["caught_by_properties"]) for row in rows) // len(rows)
+    percent = 100 * sum(bool(row.get("found_by")) for row in rows) // len(rows)
     return (
         f"- The fixed checks catch {caught} of {len(rows)} [seeded defects](docs/mutants.md), "
-        f"and random scenarios alone at least {percent}%."
+        f"and generated tests alone at least {percent}%."
     )
 
 
 def search_outcome(row):
-    if row["caught_by_properties"] is None:
+    if "found_by" not in row:
         return "not searched for"
-    if row["caught_by_properties"]:
-        return str(row["shrunk_steps"])
-    return f"not found in {row['searched_cpu_s']:g} s" if "searched_cpu_s" in row else "not found"
+    return row["found_by"] or f"not found in {row['searched_cpu_s']:g} s"
 
 
 def table(rows):
-    found = [row for row in rows if row["caught_by_properties"]]
-    unsearched = sum(row["caught_by_properties"] is None for row in rows)
-    missed = len(rows) - len(found) - unsearched
-    median = statistics.median(row["shrunk_steps"] for row in found) if found else 0
+    found = Counter(row["found_by"] for row in rows if "found_by" in row)
+    generated, unsearched = found.total() - found[None], len(rows) - found.total()
+    shrunk = [row["shrunk_steps"] for row in rows if row.get("shrunk_steps")] or [0]
     lines = [
         "# Mutants\n",
         "`make mutants` and `make record` write this page and `reports/mutants.json`. "
         "[Figures](figures.md#detection) gives the method.\n",
         f"- The fixed checks catch {sum(bool(row['caught_by']) for row in rows)} of {len(rows)}.",
-        f"- The property suites alone catch {len(found)} on `sim`, {len(found) / len(rows):.0%}. "
-        f"They searched for {missed} more without finding them"
+        f"- Generated tests alone catch {generated} on `sim`, {generated / len(rows):.0%}: "
+        f"the properties {found['properties']}, and stress {found['stress']} more. "
+        f"They searched for {found[None]} others without finding them"
         + (f", and have not searched for {unsearched}." if unsearched else "."),
-        '- "Not found" gives the CPU time of the search where that was recorded. '
-        "Most of the other searches had 12 s or less.",
-        f"- The median shrunk failure has {median:g} steps. {sum(row['replays'] for row in found)} "
-        f"of the {len(found)} replay: they fail on their mutant and pass on the sound broker.\n",
-        "| Mutant | Defect | Fixed checks that fail | Steps of the properties' failure |",
+        f"- A sample of {len(shrunk)} failures was shrunk, "
+        f"to a median of {statistics.median(shrunk):g} steps.\n",
+        "| Mutant | Defect | Fixed checks that fail | Generated tests that find it |",
         "|---|---|---|---|",
     ]
     for row in rows:

@@ -6,7 +6,7 @@
     mutants.py fixed [NAME...]          finds the fixed checks that catch each
     mutants.py new                      records what is not on record yet, for `make record`
     mutants.py record NAME --check ID   runs one check alone, and records it if it fails
-    mutants.py sim [NAME...]            finds those that the property suites alone catch on sim
+    mutants.py sim [NAME...]            finds those that generated tests alone catch on sim
 
 The last four update reports/mutants.json, docs/mutants.md and the README's line on the mutants.
 All but `sim` exit 1 unless each mutant's patch ran and a requirement that it names failed.
@@ -17,34 +17,26 @@ import multiprocessing
 import os
 import sys
 import tempfile
-import time
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
-from itertools import count
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from random import Random
 
 import pytest
 
 from check_functions import check_functions, function_of
+from draws import order_draws
+from generated_search import by_scenarios, by_stress, draws_to_try
 from mutant_records import load, save, write
-from properties import openings
 from recorded_failures import never_seen_to_fail, requirement_of
 from source_digest import source_digest
 from tiercheck.report.folder import read_report
 from tiercheck.report.model import Verdict
 from tiercheck.report.verdicts import mutant_caught
-from tiercheck.scenarios.file import format_scenario, read_scenario
-from tiercheck.scenarios.played import ScenarioRunner
-from tiercheck.scenarios.search import Search, SearchBudget
-from tiercheck.scenarios.strategies import AllowedSteps, scenarios
 from tiercheck_reference.mutants.registry import all_mutants
-from tiercheck_reference.targets.sim.target import open_testbed
 
 ROOT = Path(__file__).parents[1]
 RUN_SECONDS = 400
-SCENARIOS_PER_TURN = 8
 STRESS = {"profile": "stress", "duration": "5s"}
 PROPERTY_MODULES = [path.name for path in ROOT.glob("suites/*/properties/test_*.py")]
 
@@ -163,56 +155,13 @@ def record_new_checks():
     return len(never_seen_to_fail())
 
 
-def nodes_to_search(mutant):
-    is_of_replicas = mutant.replacement.__module__.endswith("replication")
-    return 3 if is_of_replicas or mutant.breaks[0].startswith("REPL-") else 1
-
-
-def by_properties(row, seconds):
-    """The suites take turns. Only a breach of a requirement that the mutant names counts."""
-    name, started_s = row["mutant"], time.process_time()
-    breaches = Counter()
-
-    def is_named(violation):
-        breaches[violation.requirement] += 1
-        return violation.requirement in all_mutants()[name].breaks
-
-    with tempfile.TemporaryDirectory(prefix="tiercheck-mutant-") as folder:
-        patch_ran = Path(folder, "patch-ran")
-        runner = ScenarioRunner(
-            partial(open_testbed, mutant=name, patch_ran=str(patch_ran)),
-            applies=is_named,
-        )
-        nodes = nodes_to_search(all_mutants()[name])
-        allowed_steps = AllowedSteps(harsh_faults=nodes == 1)  # as the suites draw on sim
-        strategies = [scenarios(opening, allowed_steps) for opening in openings(nodes)]
-        for turn in count():
-            if (spent_s := time.process_time() - started_s) > seconds:
-                note = f"but breaches of {dict(breaches)}" if breaches else ""
-                return {
-                    "caught_by_properties": False,
-                    "searched_cpu_s": seconds,
-                    "shrunk_steps": None,
-                    "replays": None,
-                    "note": note,
-                }
-            strategy = strategies[turn % len(strategies)]
-            failure = (
-                Search(runner, SearchBudget(SCENARIOS_PER_TURN)).run(strategy, str(turn)).failure
-            )
-            if failure and patch_ran.exists():
-                break
-        saved = Path(folder, "shrunk.json")
-        saved.write_text(format_scenario(failure.scenario))
-        shrunk = read_scenario(saved)
-        sound = ScenarioRunner(open_testbed).try_scenario(shrunk)
-        return {
-            "caught_by_properties": True,
-            "searched_cpu_s": round(spent_s),
-            "shrunk_steps": len(shrunk.steps),
-            "replays": bool(runner.try_scenario(shrunk).new) and not (sound.new or sound.abandoned),
-            "note": f"after {spent_s:.0f} s, as {failure.new[0].kind}",
-        }
+def by_generated_tests(row, seconds):
+    name = row["mutant"]
+    found = by_scenarios(name, draws_to_try(name, load()), seconds)
+    if not found["found_by"]:
+        stressed = by_stress(name)
+        found = stressed if stressed["found_by"] or not found["note"] else found
+    return {"draw": None, "shrunk_steps": None, "searched_cpu_s": seconds} | found
 
 
 def main():
@@ -242,11 +191,12 @@ def main():
         write(rows)  # drops the mutants that were removed, and renews the descriptions
         names = [name for name in not_on_record(rows) if name in names]
     if arguments.mode == "sim":
+        order_draws()
         # A process each, since a mutant may keep state of its own.
-        pool = ProcessPoolExecutor(arguments.jobs or 2, max_tasks_per_child=1)
-        measure = partial(by_properties, seconds=arguments.seconds)
+        pool = multiprocessing.get_context("fork").Pool(arguments.jobs or 2, maxtasksperchild=1)
+        measure = partial(by_generated_tests, seconds=arguments.seconds)
     else:
-        pool = ThreadPoolExecutor(arguments.jobs or 6)
+        pool = ThreadPool(arguments.jobs or 6)
         measure = {
             "confirm": confirm,
             "confirm-rest": confirm_rest,
@@ -256,8 +206,8 @@ def main():
         }[arguments.mode]
     missed = 0
     with pool:
-        for name, found in zip(names, pool.map(measure, map(rows.get, names)), strict=True):
-            is_caught = found.get("caught", found.get("caught_by_properties"))
+        for name, found in zip(names, pool.imap(measure, map(rows.get, names)), strict=True):
+            is_caught = found.get("caught", found.get("found_by"))
             missed += not is_caught
             print(
                 f"{'caught' if is_caught else 'MISSED'} {name} {found.get('note', '')}", flush=True

@@ -95,7 +95,10 @@ class RunOptions:
         words += [w for n in TEAM_FLAGS for path in getattr(self, n) for w in (f"--{n}", str(path))]
         words += ("--corpus", str(self.corpus)) if self.corpus else ()
         words += ("--no-shipped-corpus",) if self.no_shipped_corpus else ()
-        selection = ("--only", result.requirement, "--seed", str(self.seed))
+        selection: tuple[str, ...] = ("--only", result.requirement, "--seed", str(self.seed))
+        if profile == STRESS:  # the selection and the shard decide the plan of its load
+            selection = selection[2:] + (("--only", self.only) if self.only else ())
+            selection += ("--shard", f"{self.shard.index}/{self.shard.count}") if self.shard else ()
         return shlex.join(["tiercheck", "run", *words, *selection])
 
 

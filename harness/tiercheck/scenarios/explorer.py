@@ -24,8 +24,8 @@ from tiercheck.scenarios.story import tell
 from tiercheck.scenarios.strategies import AllowedSteps, Opening, scenarios
 
 # Scenarios per property, by whether the target is simulated and whether the run is long.
-_SCENARIOS = {(False, False): 3, (False, True): 10, (True, False): 40, (True, True): 300}
-_SCENARIOS_ON_NODES = {(False, False): 2, (False, True): 2, (True, False): 10, (True, True): 100}
+_SCENARIOS = {(False, False): 3, (False, True): 10, (True, False): 15, (True, True): 300}
+_SCENARIOS_ON_NODES = {(False, False): 2, (False, True): 2, (True, False): 5, (True, True): 100}
 _LIVE_REDUCTION_S = {False: 20.0, True: 120.0}
 
 
