@@ -40,4 +40,5 @@ def shipped_in_order(name: str, random: Random) -> list[Scenario]:
 
 def write_shipped(name: str, entries: Iterable[ShippedScenario]) -> None:
     """Replaces the corpus of a property."""
+    SHIPPED.mkdir(exist_ok=True)
     (SHIPPED / f"{name}.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(entries))
