@@ -51,11 +51,13 @@ def lost_snapshot_means_no_producers(
 
 
 @mutant(upload, "segment_data", breaks="CHAOS-13")
-def index_file_is_uploaded_unchecked(sound: Replacement, segment: Segment, log: Log) -> Any:
-    """The offset index goes to the store as it lies on the disk, even torn (KAFKA-15401)."""
+def torn_index_is_left_out_of_the_upload(sound: Replacement, segment: Segment, log: Log) -> Any:
+    """A segment whose offset index is torn on the disk goes to the store without one, and cannot
+    be read there (after KAFKA-15401)."""
     data = sound(segment, log)
     with suppress(FileNotFoundError):
-        data.indexes[IndexType.OFFSET] = log.disk.read(segment.sibling(files.OFFSET_INDEX))
+        if log.disk.read(segment.sibling(files.OFFSET_INDEX)) != data.indexes[IndexType.OFFSET]:
+            del data.indexes[IndexType.OFFSET]
     return data
 
 
