@@ -188,6 +188,7 @@ def test_a_torn_index_is_not_uploaded(cluster: Cluster) -> None:
     expect_each_fetched(cluster, log, last.records)  # its index is sound, so the store works
     with _after("the upload of a torn index"):
         log.fetch(first.first_offset, within_s=retry_deadline_s(cluster))
+        expect_each_fetched(cluster, log, first.records)
     log.expect_ledger()
 
 

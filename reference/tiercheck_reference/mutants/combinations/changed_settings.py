@@ -105,3 +105,13 @@ async def first_retention_goes_by_the_file(sound: Replacement, self: Node) -> No
 def total_limit_of_zero_passes_for_unlimited(sound: Replacement, config: TopicConfig) -> None:
     """Any local limit is accepted under a total limit of 0."""
     sound(replace(config, retention=Limits(*(each or None for each in config.retention))))
+
+
+@mutant(Node, "_apply", breaks="CFG-14")
+def logs_ignore_the_nodes_own_defaults(sound: Replacement, self: Node, image: ClusterImage) -> None:
+    """A node shows its own dynamic defaults, but its logs follow those of the cluster."""
+    sound(self, image)
+    layers = self.config.layers
+    without = BrokerConfig(layers[Source.STATIC_BROKER], layers[Source.DYNAMIC_DEFAULT_BROKER])
+    for (topic, _), partition in self._partitions.items():
+        partition.log.config = resolve_topic_config(image.topics[topic].overrides, without)

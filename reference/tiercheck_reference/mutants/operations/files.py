@@ -51,13 +51,15 @@ def lost_snapshot_means_no_producers(
 
 
 @mutant(upload, "segment_data", breaks="CHAOS-13")
-def torn_index_is_left_out_of_the_upload(sound: Replacement, segment: Segment, log: Log) -> Any:
-    """A segment whose offset index is torn on the disk goes to the store without one, and cannot
-    be read there (after KAFKA-15401)."""
+def torn_index_is_padded_and_uploaded(sound: Replacement, segment: Segment, log: Log) -> Any:
+    """A torn offset index is padded at its front and uploaded, so it points astray (after
+    KAFKA-15401)."""
     data = sound(segment, log)
     with suppress(FileNotFoundError):
-        if log.disk.read(segment.sibling(files.OFFSET_INDEX)) != data.indexes[IndexType.OFFSET]:
-            del data.indexes[IndexType.OFFSET]
+        path = segment.sibling(files.OFFSET_INDEX)
+        log.disk.rename(path, path)  # closes it, so that a file that was replaced is read anew
+        on_disk = log.disk.read(path)
+        data.indexes[IndexType.OFFSET] = on_disk.rjust(len(data.indexes[IndexType.OFFSET]), b"\0")
     return data
 
 

@@ -22,6 +22,8 @@ def full_truncation_moves_log_start(sound: Replacement, self: Fetcher, reply: Di
     if offset >= log.local_start_offset:
         return sound(self, reply)
     history = epochs_below(log.leader_epochs, offset)
+    # The leader would mend a log start that it was told of.
+    vars(self)["_request"] = lambda: Fetcher._request(self)._replace(log_start_offset=0)
     return self._start_over(Beginning(offset, offset, history), "it has evicted too much")
 
 

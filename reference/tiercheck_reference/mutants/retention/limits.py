@@ -117,3 +117,10 @@ def retention_is_cut_to_32_bits(sound: Replacement, span: Span, limits: Limits, 
     """`retention.ms` passes through an int, which holds less than 25 days."""
     age_ms = None if limits.age_ms is None else min(limits.age_ms, INT_MAX)
     return sound(span, limits._replace(age_ms=age_ms), now_ms)
+
+
+@mutant(expiry, "retained_start_offset", breaks="RET-02")
+def remote_age_limit_of_zero_means_unlimited(sound: Replacement, remote: RemoteLog) -> int:
+    """With `retention.ms=0`, nothing of a tiered log expires."""
+    log = remote.log
+    return log.start_offset if log.config.retention.age_ms == 0 else int(sound(remote))
