@@ -158,6 +158,16 @@ def test_a_read_comes_back_from_the_spool_as_it_was(spool, read):
     assert list(history_in(spool))[-1].records == read
 
 
+def test_a_large_value_is_the_same_record_for_every_client(spool):
+    large = C._replace(offset=3, value=bytes(20_000))
+    spool.expect([large])
+    spool.add(Wrote, NOW_MS + 2, topic="t", records=[large])
+    spool.add_read(0, [3], [large[1:]], topic="t", offset=3)
+    *_, written, read = history_in(spool)
+    assert read.records == written.records
+    assert len(read.records[0].value) < 100
+
+
 def test_offsets_are_not_judged_while_the_leader_may_be_stale(spool):
     spool.add(Bounds, NOW_MS + 2, topic="t", log_end=1)
     name = TopicPartition("t", 0)

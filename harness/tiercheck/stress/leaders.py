@@ -46,6 +46,7 @@ def watch_leaders(load: Load) -> Steps[None]:
                         placed = {"leader": leader, "replicas": replicas, **each.name._asdict()}
                         load.spool.add(Placed, agreed_at.at_ms, agreed_at, **placed)
                     known[each.name], each.replicas = now, frozenset(replicas)
+            load.leader_changes += has_changed
             if window is None and (has_changed or not is_agreed):
                 load.windows.append(window := Window(agreed_at.at_ms - margin_ms(load)))
             if is_agreed:

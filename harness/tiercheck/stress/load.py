@@ -90,6 +90,7 @@ class Load:
         self.addresses = {n: Address.parse(at) for n, at in sorted(self.handle.addresses.items())}
         self.node_count = plan.nodes  # of a foreign cluster too, once it has been asked
         self.away: frozenset[int] = frozenset()
+        self.leader_changes = 0  # how often the nodes have agreed on new leaders
         self.windows: list[Window] = []
         self.outages: list[Stamp] = []  # when the broker or a node was taken away
         self.disturbances: list[Disturbance] = []

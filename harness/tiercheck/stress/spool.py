@@ -1,7 +1,8 @@
 """Keeps a round's events on disk, in one file for each partition.
 
 A write is kept whole. Of a read, only the offsets and a digest of each record are kept, and the
-records are put back from the writes when the partition is judged.
+records are put back from the writes when the partition is judged. Large values are abridged here,
+so that all clients agree on them.
 """
 
 import threading
@@ -19,6 +20,7 @@ from tiercheck.history import events
 from tiercheck.history.events import Event
 from tiercheck.history.ledger import Content
 from tiercheck.kafka.session import TopicPartition
+from tiercheck.scenarios.playing.recorder import abridged, abridged_value
 from tiercheck.waiting.clock import Clock
 from tiercheck.wire.records import Record
 
@@ -66,7 +68,7 @@ class Spool:
     def expect(self, records: Sequence[Record]) -> None:
         """Takes records that are about to be sent."""
         written = self._written
-        for record in records:
+        for record in abridged(records):
             bit = hash(record[1:]) % _FILTER_BITS
             written[bit >> 3] |= 1 << (bit & 7)
 
@@ -75,6 +77,8 @@ class Spool:
     ) -> None:
         """Adds an event that ends now, or that ended `at` that moment."""
         at = at or self.stamp()
+        if kind is events.Wrote:
+            fields["records"] = abridged(fields["records"])
         event = kind(start_ms=min(start_ms, at.at_ms), end_ms=at.at_ms, **fields)
         self._keep(SpooledEvent(at.serial, event))
 
@@ -82,6 +86,10 @@ class Spool:
         self, start_ms: int, offsets: Sequence[int], contents: Sequence[Content], /, **fields: Any
     ) -> None:
         """Adds a `Fetched` event that ends now, with these records."""
+        contents = [
+            (time_ms, key, abridged_value(value), headers)
+            for time_ms, key, value, headers in contents
+        ]
         at, digests, written = self.stamp(), array("q", map(hash, contents)), self._written
         strangers = [
             Record._make((offset, *content))

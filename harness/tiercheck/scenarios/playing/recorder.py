@@ -23,11 +23,18 @@ _LONGEST_KEPT_VALUE_BYTES = 8192
 def abridged(records: Iterable[Record]) -> list[Record]:
     """The records for a history, with a digest in place of each value as large as a filler."""
     return [
-        record._replace(value=b"sha256:" + sha256(record.value).hexdigest().encode())
-        if record.value and len(record.value) > _LONGEST_KEPT_VALUE_BYTES
-        else record
+        record
+        if (value := abridged_value(record.value)) is record.value
+        else record._replace(value=value)
         for record in records
     ]
+
+
+def abridged_value(value: bytes | None) -> bytes | None:
+    """The value itself, or its digest if it is as large as a filler."""
+    if value is None or len(value) <= _LONGEST_KEPT_VALUE_BYTES:
+        return value
+    return b"sha256:" + sha256(value).hexdigest().encode()
 
 
 class Recorder:

@@ -13,7 +13,7 @@ from tiercheck.kafka.session import Session
 from tiercheck.kafka.transport import NoReply
 from tiercheck.outcomes import Inconclusive, PromiseBroken
 from tiercheck.scenarios.playing.reading import served_in
-from tiercheck.scenarios.playing.recorder import PASSING_ERRORS, abridged
+from tiercheck.scenarios.playing.recorder import PASSING_ERRORS
 from tiercheck.stress.load import Load, LoadedPartition
 from tiercheck.stress.scheduling import Steps
 from tiercheck.wire.batches import build_batch
@@ -48,6 +48,7 @@ class RawClient:
         self.probe = Probe(self.session, timeout_s, dialect.quirks)
         self.replicas = ReplicaProbe(self.session, load.deadlines.request_s)
         self._away: frozenset[int] = frozenset()
+        self._leader_changes = 0
 
     def close(self) -> None:
         """Drops its connections."""
@@ -58,6 +59,10 @@ class RawClient:
         if (away := self.load.away) != self._away:
             present = (at for node, at in self.load.addresses.items() if node not in away)
             self._away, self.session.bootstrap = away, next(present)
+            self.session.reset()
+        # A former leader goes on answering fetches, as a follower and from its own copy.
+        if (changes := self.load.leader_changes) != self._leader_changes:
+            self._leader_changes = changes
             self.session.reset()
         try:
             return request()
@@ -171,7 +176,7 @@ class RawClient:
             served = partial(self.probe.list_offset, partition.name, OffsetQuery.LOG_END)
             yield from self.persist("ListOffsets", served)
             start_ms, batch = load.clock.now_ms(), build_batch(records := draw())
-            load.spool.expect(records := abridged(records))
+            load.spool.expect(records)
             answer = self.attempt(partial(self.probe.produce, partition.name, batch))
             is_taken = answer is not None and not (error := answer.error)
             if answer is not None and is_taken:
