@@ -155,9 +155,9 @@ def record_new_checks():
     return len(never_seen_to_fail())
 
 
-def by_generated_tests(row, seconds):
+def by_generated_tests(row, seconds, rows):
     name = row["mutant"]
-    found = by_scenarios(name, draws_to_try(name, load()), seconds)
+    found = by_scenarios(name, draws_to_try(name, rows), seconds)
     if not found["found_by"]:
         stressed = by_stress(name)
         found = stressed if stressed["found_by"] or not found["note"] else found
@@ -194,7 +194,7 @@ def main():
         order_draws()
         # A process each, since a mutant may keep state of its own.
         pool = multiprocessing.get_context("fork").Pool(arguments.jobs or 2, maxtasksperchild=1)
-        measure = partial(by_generated_tests, seconds=arguments.seconds)
+        measure = partial(by_generated_tests, seconds=arguments.seconds, rows=rows)
     else:
         pool = ThreadPool(arguments.jobs or 6)
         measure = {

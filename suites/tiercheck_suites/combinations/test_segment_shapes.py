@@ -29,7 +29,6 @@ from tiercheck.api import (
     Settings,
     Waits,
     attributed_to,
-    disruptive,
     expect,
     expect_cleaned,
     expect_equal,
@@ -53,6 +52,8 @@ from tiercheck.api import (
 from tiercheck_suites.superseding import overwrite
 
 pytestmark = [
+    # Their many segments keep a cleaner's one thread busy, so no other check could share it.
+    pytest.mark.tiercheck_disruptive,
     needs(Capability.COMPACTION),
     only_if_owed("CMP-18"),
     only_with(Capability.SEGMENTS, Capability.TRANSACTIONS, Capability.IDEMPOTENCE),
@@ -286,7 +287,6 @@ def test_a_marker_stays_with_records_in_other_segments(cluster: Cluster) -> None
 @requirement("CHAOS-06")
 @needs(Control.RESTART)
 @full_profile
-@disruptive
 @pytest.mark.parametrize("stop", ["restart", "kill"])
 def test_cleaned_segments_of_any_shape_are_recovered(cluster: Cluster, stop: str) -> None:
     names = [*_FEW, "a committed tombstone", "a commit across an abort"]

@@ -134,9 +134,6 @@ def test_a_transaction_that_is_trimmed_while_open_ends_as_usual(
         opened[log] = (transaction, start)
     let_expiry_run(cluster)
     for log, (transaction, start) in opened.items():
-        with attributed_to("LOG-19"):
-            found, expected = log.last_stable_offset(), f"a last stable offset of {start} or more"
-            expect(found >= start, "wrong-offset-answer", expected, found, query="last-stable")
         (transaction.commit if commits else transaction.abort)()
         end = log.write_segment(log.entries(1)).filler.offset
         promise = f"a log that was trimmed to {start} in an open transaction is uploaded"
@@ -145,6 +142,23 @@ def test_a_transaction_that_is_trimmed_while_open_ends_as_usual(
             scan = log.read(start, isolation=Isolation.READ_COMMITTED)
             owed = log.ledger.visible(Isolation.READ_COMMITTED, start)
             expect_records(f"a read_committed scan from offset {start}", scan, owed)
+
+
+@requirement("LOG-19")
+@only_with(Capability.TRANSACTIONS)
+@full_profile
+@pytest.mark.parametrize("place", ["at a batch", "inside a batch"])
+def test_a_trim_into_an_open_transaction_lifts_the_last_stable_offset(
+    cluster: Cluster, wait: Waits, place: str
+) -> None:
+    """A read_committed consumer that seeks to the end would otherwise be out of range."""
+    log, transaction = cluster.plain_log(), cluster.transactional_writer()
+    log.write(*log.entries(2), by=transaction)
+    start = log.write(*log.entries(2), by=transaction)[place == "inside a batch"].offset
+    log.trim(start)
+    wait.until("log start has moved into the transaction", log.log_start, at_least(start))
+    found, expected = log.last_stable_offset(), f"a last stable offset of {start} or more"
+    expect(found >= start, "wrong-offset-answer", expected, found, query="last-stable", trim=place)
 
 
 @requirement("DEL-02")
