@@ -3,18 +3,16 @@
 import signal
 from contextlib import suppress
 from pathlib import Path
-
-import hypothesis
-from hypothesis.configuration import set_hypothesis_home_dir
+from random import Random
 
 from mechanical.outcomes import Ending, Outcome
-from properties import openings
+from properties import allowed_on_sim, openings
 from tiercheck.errors import TargetUnavailable
 from tiercheck.kafka.cluster_handle import Simulator
 from tiercheck.runner.clusters.simulated import prove_simulator_ready
 from tiercheck.scenarios.file import format_scenario, read_scenario
 from tiercheck.scenarios.played import ScenarioRunner
-from tiercheck.scenarios.strategies import AllowedSteps, scenarios
+from tiercheck.scenarios.strategies import draw_scenario
 from tiercheck_reference import mutation_probes
 from tiercheck_reference.targets.sim.simulation import HANDLE
 from tiercheck_reference.targets.sim.target import open_testbed
@@ -31,22 +29,8 @@ def draw(folder, seed, turn, names):
 def _drawn(seed, turn, count):
     every_opening = [*openings(), *openings(nodes=3)]
     opening = every_opening[turn % len(every_opening)]
-    drawn = []
-
-    @hypothesis.seed(f"{seed}:{turn}")
-    @hypothesis.settings(
-        max_examples=count + 1,  # the first is always the simplest one
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(scenarios(opening, AllowedSteps(harsh_faults=opening.nodes == 1)))
-    def collect(scenario):
-        drawn.append(scenario)
-
-    collect()
-    return drawn[-count:]
+    random = Random(f"{seed}:{turn}")
+    return [draw_scenario(random, opening, allowed_on_sim(opening)) for _ in range(count)]
 
 
 def play(flags, report, files, cpu_limit_s):
@@ -76,9 +60,6 @@ def _readiness():
     return Ending.PASS, ""
 
 
-# Each run is forked from the process that imports this. It then finds the codecs built and the
-# source read by Hypothesis, which together cost more than twenty scenarios.
-set_hypothesis_home_dir(Path(mutation_probes.__file__).parents[1] / "hypothesis")
-_drawn(seed=0, turn=0, count=1)
+# Each run is forked from the process that imports this, and so finds the codecs built.
 with suppress(TargetUnavailable):
     _readiness()
