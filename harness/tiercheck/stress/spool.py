@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -87,7 +87,7 @@ class Spool:
     ) -> None:
         """Adds a `Fetched` event that ends now, with these records."""
         contents = [
-            (time_ms, key, abridged_value(value), headers)
+            (time_ms, key, abridged_value(cast("bytes | None", value)), headers)
             for time_ms, key, value, headers in contents
         ]
         at, digests, written = self.stamp(), array("q", map(hash, contents)), self._written

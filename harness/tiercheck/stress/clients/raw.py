@@ -175,7 +175,7 @@ class RawClient:
         for _ in range(_WRITE_ATTEMPTS):
             served = partial(self.probe.list_offset, partition.name, OffsetQuery.LOG_END)
             yield from self.persist("ListOffsets", served)
-            start_ms, batch = load.clock.now_ms(), build_batch(records := draw())
+            start_ms, batch = load.clock.now_ms(), build_batch(records := list(draw()))
             load.spool.expect(records)
             answer = self.attempt(partial(self.probe.produce, partition.name, batch))
             is_taken = answer is not None and not (error := answer.error)
