@@ -11,7 +11,7 @@ import signal
 import tempfile
 import time
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -92,21 +92,25 @@ class GroupSearch:
                 self._sift(group, "stress", partial(_forked, _STRESS_CPU_S, _stress, nodes))
 
     def _sift(self, group, label, test):
-        if not (group := [name for name in group if name in self.left]):
-            return
-        if not (broken := test(group)):
-            return
-        if unsound := test([]):
-            self._tell(f"SOUND BROKER FAILS {label}: {', '.join(sorted(unsound))}")
-        else:
-            self._narrow(group, broken, label, test)
+        group, test = [name for name in group if name in self.left], cache(test)
+        while group and (broken := test(tuple(group))):
+            if unsound := test(()):
+                self._tell(f"SOUND BROKER FAILS {label}: {', '.join(sorted(unsound))}")
+                return
+            namers = [name for name in group if broken & set(all_mutants()[name].breaks)]
+            disturbers = [name for name in group if self._disturbances[name]]
+            likeliest = (part for part in (namers, disturbers, group) if part and test(tuple(part)))
+            suspects = next(likeliest)
+            while len(suspects) > 1:
+                half = suspects[: len(suspects) // 2]
+                suspects = half if test(tuple(half)) else suspects[len(half) :]
+            if not (alone := test(tuple(suspects))):
+                return  # it takes several of them together
+            self._note(suspects[0], alone, label)
+            group.remove(suspects[0])
 
-    def _narrow(self, group, broken, label, test):
-        if len(group) > 1:
-            for half in (group[: len(group) // 2], group[len(group) // 2 :]):
-                if of_half := test(half):
-                    self._narrow(half, of_half, label, test)
-        elif broken & set(all_mutants()[name := group[0]].breaks):
+    def _note(self, name, broken, label):
+        if broken & set(all_mutants()[name].breaks):
             self.left.remove(name)
             self._on_find(name, label)
         else:
