@@ -76,7 +76,10 @@ class GroupSearch:
     def by_scenarios_alone(self, seconds_each):
         """For those that had to leave the group. The property that met each goes first."""
         for name in [n for n in self.left if self._disturbances[n] >= _MOST_DISTURBANCES]:
-            until_s, number = time.monotonic() + seconds_each, self._last_trouble[name].split(":")[0]
+            until_s, number = (
+                time.monotonic() + seconds_each,
+                self._last_trouble[name].split(":")[0],
+            )
             for own, other in zip((f"{number}:{seed}" for seed in count()), draws(), strict=False):
                 for draw in (own, other):
                     self.scenarios[name] += 1

@@ -48,7 +48,7 @@ def headline(rows):
 def search_outcome(row):
     if "found_by" not in row:
         return "not searched for"
-    return row["found_by"] or f"not found in {row['searched_cpu_s']:g} s"
+    return row["found_by"] or "not found"
 
 
 def table(rows):

@@ -25,8 +25,7 @@ from random import Random
 import pytest
 
 from check_functions import check_functions, function_of
-from draws import order_draws
-from generated_search import by_scenarios, by_stress, draws_to_try
+from generated_search import GroupSearch, draws, shrunk_steps
 from mutant_records import load, save, write
 from recorded_failures import never_seen_to_fail, requirement_of
 from source_digest import source_digest
@@ -37,6 +36,8 @@ from tiercheck_reference.mutants.registry import all_mutants
 
 ROOT = Path(__file__).parents[1]
 RUN_SECONDS = 400
+ALONE_SECONDS = 4
+SHRUNK_SAMPLE = 12
 STRESS = {"profile": "stress", "duration": "5s"}
 PROPERTY_MODULES = [path.name for path in ROOT.glob("suites/*/properties/test_*.py")]
 
@@ -155,13 +156,30 @@ def record_new_checks():
     return len(never_seen_to_fail())
 
 
-def by_generated_tests(row, seconds, rows):
-    name = row["mutant"]
-    found = by_scenarios(name, draws_to_try(name, rows), seconds)
-    if not found["found_by"]:
-        stressed = by_stress(name)
-        found = stressed if stressed["found_by"] or not found["note"] else found
-    return {"draw": None, "shrunk_steps": None, "searched_cpu_s": seconds} | found
+def by_generated_tests(names, seconds):
+    """Each mutant first gets the scenario that found it last time, so a repeat is quick."""
+    rows, found = load(), {}
+
+    def note(name, test):
+        print(f"caught {name} {test}", flush=True)
+        found[name] = test
+
+    search = GroupSearch(names, note)
+    for name in names:
+        if draw := rows[name].get("draw"):
+            search.try_alone(name, draw)
+    search.by_scenarios(draws(), seconds)
+    search.by_scenarios_alone(ALONE_SECONDS)
+    search.by_stress()
+    for name in names:
+        draw = None if found.get(name) == "stress" else found.get(name)
+        kind = "properties" if draw else found.get(name)
+        rows[name] |= {"found_by": kind, "draw": draw, "shrunk_steps": None}
+    drawn = [name for name in names if rows[name]["draw"]]
+    for name in Random(0).sample(drawn, min(SHRUNK_SAMPLE, len(drawn))):
+        rows[name]["shrunk_steps"] = shrunk_steps(name, rows[name]["draw"])
+    write(rows)
+    print(f"{len(found)} of {len(names)} mutants caught")
 
 
 def main():
@@ -172,8 +190,8 @@ def main():
     parser.add_argument("mode", choices=modes)
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every mutant")
     parser.add_argument("--check", metavar="ID", help="for record: test_name or test_name[case]")
-    parser.add_argument("--jobs", type=int, help="default: 6, as runs mostly wait; 2 for sim")
-    parser.add_argument("--seconds", type=float, default=60, help="of CPU time per mutant on sim")
+    parser.add_argument("--jobs", type=int, default=6, help="default: 6, as runs mostly wait")
+    parser.add_argument("--seconds", type=float, default=1800, help="of the search on sim")
     parser.add_argument("--sample", type=int, metavar="COUNT", help="takes only that many mutants")
     arguments = parser.parse_intermixed_args()
     rows = load()
@@ -191,23 +209,19 @@ def main():
         write(rows)  # drops the mutants that were removed, and renews the descriptions
         names = [name for name in not_on_record(rows) if name in names]
     if arguments.mode == "sim":
-        order_draws()
-        # A process each, since a mutant may keep state of its own.
-        pool = multiprocessing.get_context("fork").Pool(arguments.jobs or 2, maxtasksperchild=1)
-        measure = partial(by_generated_tests, seconds=arguments.seconds, rows=rows)
-    else:
-        pool = ThreadPool(arguments.jobs or 6)
-        measure = {
-            "confirm": confirm,
-            "confirm-rest": confirm_rest,
-            "fixed": by_fixed_checks,
-            "new": by_fixed_checks,
-            "record": partial(record, check=arguments.check),
-        }[arguments.mode]
+        by_generated_tests(names, arguments.seconds)
+        return 0
+    measure = {
+        "confirm": confirm,
+        "confirm-rest": confirm_rest,
+        "fixed": by_fixed_checks,
+        "new": by_fixed_checks,
+        "record": partial(record, check=arguments.check),
+    }[arguments.mode]
     missed = 0
-    with pool:
+    with ThreadPool(arguments.jobs) as pool:
         for name, found in zip(names, pool.imap(measure, map(rows.get, names)), strict=True):
-            is_caught = found.get("caught", found.get("found_by"))
+            is_caught = found["caught"]
             missed += not is_caught
             print(
                 f"{'caught' if is_caught else 'MISSED'} {name} {found.get('note', '')}", flush=True
@@ -217,7 +231,7 @@ def main():
     print(f"{len(names) - missed} of {len(names)} mutants caught")
     if arguments.mode == "new":
         missed += record_new_checks()
-    return 1 if missed and arguments.mode != "sim" else 0
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":
