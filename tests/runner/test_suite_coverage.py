@@ -63,7 +63,7 @@ def test_no_two_checks_share_a_name(checks):
 @pytest.mark.parametrize("target", targets_with_known_issues())
 def test_every_known_issue_names_a_check(checks, target):
     named = {issue.check.partition("[")[0] for issue in known_issues_of(target)}
-    assert named - {name for name, _ in checks} == set()
+    assert named - {name.partition("[")[0] for name, _ in checks} == set()
 
 
 def test_every_move_names_a_check(checks):

@@ -5,7 +5,9 @@ import sys
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -25,6 +27,7 @@ from tiercheck.scenarios.strategies import (
     TIERED_TOPIC,
     AllowedSteps,
     Opening,
+    draw_scenario,
     scenarios,
 )
 from tiercheck_reference.targets.sim.simulation import HANDLE, simulated_testbed
@@ -42,6 +45,23 @@ def mutated_testbed(tmp_path):
     return partial(open_testbed, mutant=MUTANT, patch_ran=str(tmp_path / "ran"))
 
 
+def test_a_seed_gives_the_same_scenarios_whatever_modules_are_loaded(tmp_path, monkeypatch):
+    def drawn():
+        found = []
+        runner = SimpleNamespace(try_scenario=lambda each: found.append(each) or played)
+        Search(runner, SearchBudget(scenarios=60)).run(scenarios(HELD, SHORT), "1")
+        return found
+
+    played = ScenarioRunner(simulated_testbed).try_scenario(draw_scenario(Random(1), HELD, SHORT))
+    before = drawn()
+    literals = [*range(1000, 1400), *(b"%08d" % each for each in range(400))]
+    (tmp_path / "many_literals.py").write_text(f"LITERALS = {literals}")
+    monkeypatch.syspath_prepend(tmp_path)
+    import_module("many_literals")
+    assert drawn() == before
+    assert len(set(map(repr, before))) > 50
+
+
 def test_a_seed_repeats_a_search():
     def witnesses(seed):
         search = Search(ScenarioRunner(simulated_testbed), SearchBudget(scenarios=8))
@@ -53,7 +73,8 @@ def test_a_seed_repeats_a_search():
 def test_a_known_violation_is_counted_and_the_search_goes_on(mutated_testbed):
     runner = ScenarioRunner(mutated_testbed, known_issue_of=lambda violation: "listed")
     outcome = Search(runner, SearchBudget(scenarios=5)).run(scenarios(HELD, SHORT), "1")
-    assert (outcome.scenarios, outcome.known_counts, outcome.failure) == (5, {"listed": 5}, None)
+    # One of the five has a copy lag, so that it uploads nothing.
+    assert (outcome.scenarios, outcome.known_counts, outcome.failure) == (5, {"listed": 4}, None)
 
 
 def test_on_a_live_target_the_first_failure_is_kept_even_if_it_never_recurs(mutated_testbed):

@@ -66,6 +66,9 @@ _WEIGHTS: dict[Kind, float] = {
 _OF_THE_STORE = (steps.Fault, steps.Evict, steps.Idle, steps.ReadBothEnds, steps.ProbeEpochs)
 _KINDS_PER_SCENARIO = (2, 3, 3, 4, 5)
 _PHRASE_SHARE = 0.7  # of the steps that are drawn with others around them
+# Hypothesis also draws the literals of whatever modules are loaded, so that a seed would give other
+# scenarios in another selection of checks. No literal lies in this range.
+_SEEDS = st.integers(7**30, 7**30 + 2**20)
 _STEPS_PER_PHRASE = 3  # on average
 _DRAWS_FOR_A_PERMITTED_STEP = 5
 
@@ -119,9 +122,9 @@ class _Swarm:
 @st.composite
 def scenarios(draw: st.DrawFn, opening: Opening, allowed_steps: AllowedSteps) -> Scenario:
     """Draws a scenario that begins with the opening and goes on with allowed steps."""
-    seed = draw(st.binary(min_size=8, max_size=8)).hex()
+    seed = f"{draw(_SEEDS)}:{draw(_SEEDS)}"
     least, most = _phrase_counts(allowed_steps)
-    phrase_seeds = draw(st.lists(st.integers(0, 2**16), min_size=least, max_size=most))
+    phrase_seeds = draw(st.lists(_SEEDS, min_size=least, max_size=most))
     return _scenario(seed, phrase_seeds, opening, allowed_steps)
 
 

@@ -209,6 +209,13 @@ def committed_read_goes_to_the_high_watermark(
     return sound(self, *rest)
 
 
+@mutant(Partition, "last_stable_offset", breaks="LOG-19")
+def last_stable_offset_stays_below_a_trim(sound: Replacement, self: Partition) -> Any:
+    """The last stable offset is an open transaction's first, even if that is below log start."""
+    undecided = self.log.producers.first_undecided_offset()
+    return sound(self) if undecided is None else min(sound(self), undecided)
+
+
 @mutant(ProducerState, "find_duplicate", breaks="LOG-20")
 def only_the_last_batch_is_remembered(
     sound: Replacement, self: ProducerState, header: BatchHeader

@@ -190,7 +190,7 @@ class _Subjects:
         for log in self._logs:
             log.topic.alter({"max.message.bytes": _UNRELATED_LIMIT_BYTES})
 
-    def expect(self, after: str, *, acting: bool) -> None:
+    def expect_after(self, after: str, *, acting: bool) -> None:
         """Every topic behaves as under the acting values, or else as under the neutral ones."""
         wait = self._cluster.wait
         with wait.summarised(f"{len(self._logs)} topics obeyed their settings after {after}"):
@@ -236,11 +236,11 @@ def test_a_default_governs_until_it_is_changed_or_deleted(
     cluster.set_broker_defaults(subjects.for_brokers(acting=False))
     cluster.set_broker_defaults(subjects.for_brokers(acting=True))
     subjects.add_topics()
-    subjects.expect("the defaults were set twice", acting=True)
+    subjects.expect_after("the defaults were set twice", acting=True)
     subjects.change_something_else()
-    subjects.expect("another setting was changed", acting=True)
+    subjects.expect_after("another setting was changed", acting=True)
     cluster.set_broker_defaults(subjects.for_brokers(None))
-    subjects.expect("the defaults were deleted", acting=False)
+    subjects.expect_after("the defaults were deleted", acting=False)
 
 
 @requirement("CFG-14")
@@ -254,13 +254,13 @@ def test_the_nearest_of_topic_node_and_cluster_governs(
     subjects.set_on_topics(acting=False)
     cluster.set_broker_defaults(subjects.for_brokers(acting=True))
     subjects.change_something_else()
-    subjects.expect("the defaults were changed under an override", acting=False)
+    subjects.expect_after("the defaults were changed under an override", acting=False)
     subjects.set_on_topics(None)
-    subjects.expect("the topic's override was deleted", acting=True)
+    subjects.expect_after("the topic's override was deleted", acting=True)
     cluster.set_node_settings(subjects.for_brokers(acting=False))
-    subjects.expect("the node was given its own value", acting=False)
+    subjects.expect_after("the node was given its own value", acting=False)
     cluster.set_node_settings(subjects.for_brokers(None))
-    subjects.expect("the node's own value was deleted", acting=True)
+    subjects.expect_after("the node's own value was deleted", acting=True)
 
 
 @requirement("CFG-14")
@@ -273,13 +273,13 @@ def test_settings_outlast_a_restart(cluster: Cluster) -> None:
     for subjects in overriders:
         subjects.set_on_topics(acting=False)
         cluster.set_broker_defaults(subjects.for_brokers(acting=True))
-        subjects.expect("the defaults were set under an override", acting=False)
+        subjects.expect_after("the defaults were set under an override", acting=False)
     cluster.restart()
     for followers, subjects in zip(tables, overriders, strict=True):
-        subjects.expect("a restart, with an override", acting=False)
-        followers.expect("a restart", acting=True)
+        subjects.expect_after("a restart, with an override", acting=False)
+        followers.expect_after("a restart", acting=True)
         cluster.set_broker_defaults(followers.for_brokers(None))
-        followers.expect("defaults from before a restart were deleted", acting=False)
+        followers.expect_after("defaults from before a restart were deleted", acting=False)
 
 
 @requirement("CFG-14")
@@ -288,11 +288,11 @@ def test_settings_outlast_a_restart(cluster: Cluster) -> None:
 def test_the_file_governs_in_any_unit_until_it_is_overridden(cluster: Cluster) -> None:
     subjects = _Subjects(cluster, [_AGE_LIMIT, _ROLL])
     subjects.change_something_else()
-    subjects.expect("another setting was changed", acting=True)
+    subjects.expect_after("another setting was changed", acting=True)
     cluster.set_broker_defaults(subjects.for_brokers(acting=False))
-    subjects.expect("the file was overridden", acting=False)
+    subjects.expect_after("the file was overridden", acting=False)
     cluster.set_broker_defaults(subjects.for_brokers(None))
-    subjects.expect("the override was deleted", acting=True)
+    subjects.expect_after("the override was deleted", acting=True)
 
 
 @requirement("CFG-14")
