@@ -38,6 +38,7 @@ MUTANT = "upload-ignores-open-transactions"
 HELD = Opening(TIERED_TOPIC, [steps.Transact(then="leave-open"), steps.Seal(), steps.Evict()])
 FETCH, DELETE_RECORDS = 1, 21  # API keys
 SHORT = AllowedSteps(min_steps=3, max_steps=6)
+UPLOADING = scenarios(HELD, SHORT).filter(lambda each: "remote.copy.lag.ms" not in each.settings)
 
 
 @pytest.fixture
@@ -72,16 +73,15 @@ def test_a_seed_repeats_a_search():
 
 def test_a_known_violation_is_counted_and_the_search_goes_on(mutated_testbed):
     runner = ScenarioRunner(mutated_testbed, known_issue_of=lambda violation: "listed")
-    outcome = Search(runner, SearchBudget(scenarios=5)).run(scenarios(HELD, SHORT), "1")
-    # One of the five has a copy lag, so that it uploads nothing.
-    assert (outcome.scenarios, outcome.known_counts, outcome.failure) == (5, {"listed": 4}, None)
+    outcome = Search(runner, SearchBudget(scenarios=5)).run(UPLOADING, "1")
+    assert (outcome.scenarios, outcome.known_counts, outcome.failure) == (5, {"listed": 5}, None)
 
 
 def test_on_a_live_target_the_first_failure_is_kept_even_if_it_never_recurs(mutated_testbed):
     stages = iter([mutated_testbed])
     runner = ScenarioRunner(lambda seed: next(stages, simulated_testbed)(seed))
     budget = SearchBudget(scenarios=5, live_reduction_s=60)
-    outcome = Search(runner, budget).run(scenarios(HELD, SHORT), "1")
+    outcome = Search(runner, budget).run(UPLOADING, "1")
     assert outcome.failure.new[0].requirement == "LSO-02"
     assert len(outcome.failure.scenario.steps) > len(HELD.steps)
 
@@ -92,7 +92,7 @@ def test_a_failure_stands_when_the_target_is_lost_while_it_is_reduced(mutated_te
 
     stages = iter([mutated_testbed])
     runner = ScenarioRunner(lambda seed: next(stages, lost)(seed))
-    assert Search(runner, SearchBudget(scenarios=5)).run(scenarios(HELD, SHORT), "1").failure.new
+    assert Search(runner, SearchBudget(scenarios=5)).run(UPLOADING, "1").failure.new
 
 
 def test_reduction_keeps_just_the_steps_and_records_that_matter():
@@ -210,7 +210,7 @@ def test_histories_without_their_witness_are_no_pass(tmp_path):
 
 def test_a_failure_is_saved_and_replays_on_its_mutant_alone(tmp_path):
     # This property does not look for this defect, but every checker judges its histories.
-    run = [TIERCHECK, "run", "--target", "sim", "--only", "OFF-01", "--seed", "1", "--out", "run"]
+    run = [TIERCHECK, "run", "--target", "sim", "--only", "OFF-01", "--seed", "2", "--out", "run"]
     assert (
         subprocess.run([*run, "--mutant", MUTANT], cwd=tmp_path, capture_output=True).returncode
         == 1
