@@ -6,11 +6,13 @@ from itertools import count
 from pathlib import Path
 
 from tiercheck.errors import UsageError
-from tiercheck_reference.adapters.disk import LocalDisk
+from tiercheck_reference.adapters.disk import LocalDisk, make_writable_folder
+from tiercheck_reference.adapters.log_folders import SpreadDisk
 from tiercheck_reference.adapters.network import TcpNetwork
 from tiercheck_reference.api.dispatch import frame_handler
 from tiercheck_reference.config.broker import BrokerConfig
 from tiercheck_reference.config.startup import Endpoint, Startup
+from tiercheck_reference.seams import Disk
 from tiercheck_reference.server.cluster import Cluster, NodeSetup
 from tiercheck_reference.server.node import Environment
 
@@ -31,6 +33,7 @@ class Host:
     def __init__(self, startup: Startup, node_count: int, ports: Sequence[int] = ()) -> None:
         """`ports`, if given, has the port of each node's first listener."""
         self._startup = startup
+        self._log_folders = [startup.data_folder, *startup.further_log_folders]
         self._node_ids = range(startup.node_id, startup.node_id + node_count)
         self._stride = _port_stride([each.port for each in startup.listeners], node_count)
         self.listeners = {
@@ -40,11 +43,18 @@ class Host:
         for listeners, port in zip(self.listeners.values(), ports, strict=False):
             listeners[0] = listeners[0]._replace(port=port)
         self._networks: dict[int, TcpNetwork] = {}
-        self._disks: dict[int, LocalDisk] = {}
+        self._disks: dict[int, LocalDisk | SpreadDisk] = {}
 
     def bind(self) -> None:
         for node_id in self._node_ids:
             self._bind(node_id)
+
+    def spread(self, first: Disk) -> Disk:
+        """The cluster's own disk. That of a node that is alone spans all of `log.dirs`."""
+        if len(self._node_ids) > 1 or not self._startup.further_log_folders:
+            return first
+        disk = self._disks[self._node_ids[0]] = SpreadDisk(self._log_folders)
+        return disk
 
     async def start(self, cluster: Cluster, environment: Environment) -> None:
         self.cluster, self._environment = cluster, environment
@@ -81,7 +91,8 @@ class Host:
     def wipe_node(self, node_id: int) -> None:
         if node_id in self.cluster.nodes or node_id not in self._node_ids:
             raise UsageError(f"only a node that is down can be wiped, and {node_id} is not one")
-        self._environment.disk.remove(node_folder(self._startup.data_folder, node_id).name)
+        for folder in self._log_folders:
+            LocalDisk(folder).remove(node_folder(folder, node_id).name)
 
     def _bind(self, node_id: int) -> None:
         max_frame_bytes = BrokerConfig(self._startup.static).integer("socket.request.max.bytes")
@@ -94,10 +105,10 @@ class Host:
         endpoints = list(map(startup.advertised_for, self.listeners[node_id]))
         if len(self._node_ids) == 1:
             return NodeSetup(self._environment, endpoints)
-        folder = node_folder(startup.data_folder, node_id)
-        self._environment.disk.make_folder(folder.name)
-        self._environment.disk.sync_folder("")
-        disk = self._disks[node_id] = LocalDisk(folder)
+        folders = [node_folder(each, node_id) for each in self._log_folders]
+        for folder in folders:
+            make_writable_folder(folder)
+        disk = self._disks[node_id] = SpreadDisk(folders) if folders[1:] else LocalDisk(folders[0])
         return NodeSetup(replace(self._environment, disk=disk), endpoints)
 
     def _shifted(self, endpoint: Endpoint, node_id: int) -> Endpoint:

@@ -17,8 +17,9 @@ from tiercheck_reference.adapters.clock import SystemClock
 from tiercheck_reference.adapters.disk import locked_disk
 from tiercheck_reference.adapters.memory import keep_large_buffers
 from tiercheck_reference.adapters.remote_storage import open_remote_storage, remote_storage_folders
-from tiercheck_reference.config.startup import Startup, load_startup
+from tiercheck_reference.config.startup import Endpoint, Startup, load_startup
 from tiercheck_reference.host import Host
+from tiercheck_reference.seams import Disk
 from tiercheck_reference.server.cluster import Cluster
 from tiercheck_reference.server.node import Environment
 from tiercheck_reference.tiering.storage import RemoteStorageManager
@@ -101,7 +102,10 @@ async def _serve(
         stack.push_async_callback(host.close_listeners)
         host.bind()
         try:
-            disk = stack.enter_context(locked_disk(startup.data_folder))
+            disk: Disk = stack.enter_context(locked_disk(startup.data_folder))
+            for folder in startup.further_log_folders:
+                stack.enter_context(locked_disk(folder, "log folder"))
+            disk = host.spread(disk)
             storage = open_remote_storage(startup.store) if startup.store else None
             if storage is not None and wrap_storage is not None:
                 storage = wrap_storage(storage)
@@ -116,6 +120,8 @@ async def _serve(
             raise UsageError(
                 f"cannot use the data folder {startup.data_folder}: {error}"
             ) from error
+        if startup.metrics_listeners:
+            _serve_metrics(stack, cluster, startup.metrics_listeners)
         if on_start is not None:
             on_start(host)
         await host.serve()
@@ -133,3 +139,17 @@ async def _serve(
         await stopping.wait()
         await host.close_listeners()  # before the logs close, so that no request finds them gone
     logger.info("Stopped")
+
+
+def _serve_metrics(stack: AsyncExitStack, cluster: Cluster, endpoints: Sequence[Endpoint]) -> None:
+    from tiercheck_reference.adapters.metrics import serving_metrics  # slow to import
+
+    if len(endpoints) != len(cluster.node_ids):
+        raise UsageError(
+            f"metrics.listeners needs one address for each of {len(cluster.node_ids)} nodes, "
+            f"and has {len(endpoints)}"
+        )
+    for node_id, endpoint in zip(cluster.node_ids, endpoints, strict=True):
+        port = stack.enter_context(serving_metrics(cluster, node_id, endpoint))
+        address = endpoint._replace(port=port).address
+        logger.info("Node %d serves its metrics at http://%s/metrics", node_id, address)

@@ -4,7 +4,7 @@ Timers are not here: they are asyncio's, so a loop with virtual time drives them
 """
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 from uuid import UUID
 
 from tiercheck.wire.ids import format_id
@@ -64,6 +64,25 @@ class Disk(Protocol):
     def sync(self, path: str) -> None: ...
 
     def sync_folder(self, folder: str) -> None: ...
+
+
+class LogFolder(NamedTuple):
+    """One of `log.dirs`, with the names of its logs' folders."""
+
+    path: str
+    is_online: bool
+    logs: list[str]
+    arriving: list[str]
+
+
+@runtime_checkable
+class LogFolders(Protocol):
+    """What a `Disk` also has if it is made of several folders."""
+
+    def folders(self) -> list[LogFolder]: ...
+
+    async def move(self, name: str, place: int) -> None:
+        """Moves a log's folder into the one at that place in `folders`. It stays usable."""
 
 
 class AsyncStore(Protocol):

@@ -33,8 +33,10 @@ class Context:
         """A client is sent to the listener of the same name as the one that it came through."""
         return next(each for each in self.node.image.nodes[node_id] if each.name == self.listener)
 
-    def readable(self, topic: str, index: int, believed_epoch: int) -> BothTiers:
-        partition = self.node.leader(topic, index)
+    def readable(
+        self, topic: str, index: int, believed_epoch: int, *, on_a_follower_too: bool = False
+    ) -> BothTiers:
+        partition = (self.node.replica if on_a_follower_too else self.node.leader)(topic, index)
         partition.check_leader_epoch(believed_epoch)
         return BothTiers(partition, self.node.remote_logs, self.pacer)
 

@@ -10,9 +10,7 @@ from tiercheck.wire.messages import Api, Message
 from tiercheck_reference.api import (
     configs,
     fetch,
-    group_admin,
-    group_offsets,
-    groups,
+    log_folders,
     metadata,
     offsets,
     produce,
@@ -21,6 +19,9 @@ from tiercheck_reference.api import (
     transactions,
 )
 from tiercheck_reference.api.context import Context
+from tiercheck_reference.api.groups import admin as group_admin
+from tiercheck_reference.api.groups import classic, consumer
+from tiercheck_reference.api.groups import offsets as group_offsets
 from tiercheck_reference.errors import ApiError
 from tiercheck_reference.seams import FrameHandler
 from tiercheck_reference.server.cluster import Cluster
@@ -45,13 +46,13 @@ ROUTES = {
         Route(messages.FETCH, 4, 12, fetch.fetch),
         Route(messages.LIST_OFFSETS, 1, 11, offsets.list_offsets),
         Route(messages.METADATA, 1, 12, metadata.metadata),
-        Route(messages.OFFSET_COMMIT, 2, 7, group_offsets.offset_commit),
-        Route(messages.OFFSET_FETCH, 1, 7, group_offsets.offset_fetch),
+        Route(messages.OFFSET_COMMIT, 2, 9, group_offsets.offset_commit),
+        Route(messages.OFFSET_FETCH, 1, 9, group_offsets.offset_fetch),
         Route(messages.FIND_COORDINATOR, 0, 2, metadata.find_coordinator),
-        Route(messages.JOIN_GROUP, 0, 9, groups.join_group),
-        Route(messages.HEARTBEAT, 0, 4, groups.heartbeat),
-        Route(messages.LEAVE_GROUP, 0, 5, groups.leave_group),
-        Route(messages.SYNC_GROUP, 0, 5, groups.sync_group),
+        Route(messages.JOIN_GROUP, 0, 9, classic.join_group),
+        Route(messages.HEARTBEAT, 0, 4, classic.heartbeat),
+        Route(messages.LEAVE_GROUP, 0, 5, classic.leave_group),
+        Route(messages.SYNC_GROUP, 0, 5, classic.sync_group),
         Route(messages.DESCRIBE_GROUPS, 0, 6, group_admin.describe_groups),
         Route(messages.LIST_GROUPS, 0, 5, group_admin.list_groups),
         Route(messages.DELETE_GROUPS, 0, 2, group_admin.delete_groups),
@@ -72,6 +73,10 @@ ROUTES = {
         Route(messages.ELECT_LEADERS, 0, 2, replicas.elect_leaders),
         Route(messages.ALTER_PARTITION_REASSIGNMENTS, 0, 1, replicas.alter_reassignments),
         Route(messages.LIST_PARTITION_REASSIGNMENTS, 0, 0, replicas.list_reassignments),
+        Route(messages.ALTER_REPLICA_LOG_DIRS, 1, 2, log_folders.alter_replica_log_dirs),
+        Route(messages.DESCRIBE_LOG_DIRS, 1, 3, log_folders.describe_log_dirs),
+        Route(messages.CONSUMER_GROUP_HEARTBEAT, 0, 1, consumer.heartbeat),
+        Route(messages.CONSUMER_GROUP_DESCRIBE, 0, 1, consumer.describe),
     )
 }
 # All others need the controller or a coordinator.

@@ -4,19 +4,24 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 
 from tiercheck.wire.codes import ErrorCode, Isolation
 from tiercheck.wire.messages import FETCH, Message
+from tiercheck.wire.metrics import Metric
 from tiercheck_reference.api.context import Context, isolation_of
 from tiercheck_reference.errors import ApiError, Outcome, outcome_of
 from tiercheck_reference.log.indexes import AbortedTransaction
 from tiercheck_reference.log.slices import ReadLimit, Slice, take_batches
+from tiercheck_reference.server.fetch_sessions import NO_SESSION
 from tiercheck_reference.tasks import Signal
 from tiercheck_reference.tiering.both_tiers import BothTiers
 from tiercheck_reference.tiering.quota import Quota
 
 _TopicReply = FETCH.response.FetchableTopicResponse
 _PartitionReply = _TopicReply.PartitionData
+_Wanted = Sequence[tuple[str, Message]]  # each partition's request, with its topic
 
 
 @dataclass
@@ -27,6 +32,7 @@ class PartitionRead:
     wanted: Message
     isolation: Isolation
     replica_id: int = -1  # a consumer's
+    names_a_rack: bool = False  # such a consumer may read from a follower (KIP-392)
     outcome: Outcome = field(default_factory=Outcome)
     tiers: BothTiers | None = None
     is_remote: bool = False
@@ -55,23 +61,30 @@ class PartitionRead:
 
 
 async def fetch(context: Context, request: Message) -> Message:
-    if request.session_id != 0:  # no session is ever granted (KIP-227)
-        code = ErrorCode.FETCH_SESSION_ID_NOT_FOUND
-        return FETCH.response(version=context.version, error_code=code, responses=[])
+    try:
+        session = context.node.fetch_sessions.take(request)
+    except ApiError as error:
+        return FETCH.response(version=context.version, error_code=error.code, responses=[])
+    wanted = [(topic.topic, each) for topic in request.topics for each in topic.partitions]
+    if session is not None:
+        wanted = [(topic, each) for (topic, _), each in session.wanted.items()]
     config = context.node.config
     max_bytes = min(request.max_bytes, config.integer("fetch.max.bytes"))
-    reads = await _poll_local_logs(context, request, max_bytes)
+    reads = await _poll_local_logs(context, request, wanted, max_bytes)
     if remote := [read for read in reads if read.is_remote]:
         wait_ms = remote_wait_ms(context, request)
         quota = context.node.remote_logs.fetch_quota
         await asyncio.gather(*(_read_in_turn(quota, read, max_bytes, wait_ms) for read in remote))
         enforce_byte_budget(reads, max_bytes)
-    replies = iter(map(_reply, reads))
+    replies = [(read.topic, _reply(read)) for read in reads]
+    if session is not None:
+        replies = [(t, r) for t, r in replies if session.is_news((t, r.partition_index), r)]
     topics = [
-        _TopicReply(topic=topic.topic, partitions=[next(replies) for _ in topic.partitions])
-        for topic in request.topics
+        _TopicReply(topic=topic, partitions=[reply for _, reply in own])
+        for topic, own in groupby(replies, key=itemgetter(0))
     ]
-    return FETCH.response(version=context.version, responses=topics)
+    session_id = NO_SESSION if session is None else session.id
+    return FETCH.response(version=context.version, session_id=session_id, responses=topics)
 
 
 def remote_wait_ms(context: Context, request: Message) -> int:
@@ -90,18 +103,18 @@ def enforce_byte_budget(reads: Sequence[PartitionRead], max_bytes: int) -> None:
 
 
 async def _poll_local_logs(
-    context: Context, request: Message, max_bytes: int
+    context: Context, request: Message, wanted: _Wanted, max_bytes: int
 ) -> list[PartitionRead]:
-    reads = _read_local_logs(context, request, max_bytes)
+    reads = _read_local_logs(context, request, wanted, max_bytes)
     if request.max_wait_ms <= 0 or _is_enough(reads, request.min_bytes):
         return reads
     with suppress(TimeoutError):
         async with asyncio.timeout(request.max_wait_ms / 1000):
             while not _is_enough(reads, request.min_bytes):
                 await Signal.wait_for_any(r.tiers.partition.changed for r in reads if r.tiers)
-                reads = _read_local_logs(context, request, max_bytes)
+                reads = _read_local_logs(context, request, wanted, max_bytes)
             return reads
-    return _read_local_logs(context, request, max_bytes)
+    return _read_local_logs(context, request, wanted, max_bytes)
 
 
 def _is_enough(reads: Sequence[PartitionRead], min_bytes: int) -> bool:
@@ -109,22 +122,28 @@ def _is_enough(reads: Sequence[PartitionRead], min_bytes: int) -> bool:
     return not reads or size_bytes >= min_bytes or any(read.ends_the_wait for read in reads)
 
 
-def _read_local_logs(context: Context, request: Message, max_bytes: int) -> list[PartitionRead]:
+def _read_local_logs(
+    context: Context, request: Message, wanted: _Wanted, max_bytes: int
+) -> list[PartitionRead]:
     isolation = isolation_of(request.isolation_level)
     reads, used_bytes = [], 0
-    for topic in request.topics:
-        for wanted in topic.partitions:
-            read = PartitionRead(topic.topic, wanted, isolation, request.replica_id)
-            with outcome_of() as read.outcome:
-                _read_local(context, read, max_bytes - used_bytes, is_first=used_bytes == 0)
-            used_bytes += len(read.records.data)
-            reads.append(read)
+    for topic, asked in wanted:
+        read = PartitionRead(topic, asked, isolation, request.replica_id, bool(request.rack_id))
+        with outcome_of() as read.outcome:
+            _read_local(context, read, max_bytes - used_bytes, is_first=used_bytes == 0)
+        used_bytes += len(read.records.data)
+        reads.append(read)
     return reads
 
 
 def _read_local(context: Context, read: PartitionRead, budget_bytes: int, is_first: bool) -> None:
     wanted, offset = read.wanted, read.wanted.fetch_offset
-    tiers = read.tiers = context.readable(read.topic, wanted.partition, wanted.current_leader_epoch)
+    tiers = read.tiers = context.readable(
+        read.topic,
+        wanted.partition,
+        wanted.current_leader_epoch,
+        on_a_follower_too=read.names_a_rack and read.replica_id < 0,
+    )
     partition = tiers.partition
     partition.check_fetch_offset(offset)
     if read.replica_id >= 0:
@@ -175,9 +194,15 @@ async def _read_remote(read: PartitionRead, max_bytes: int, wait_ms: int) -> Non
             return records, await tiers.aborted_between(offset, records.end_offset_exclusive)
         return records, ()
 
-    with outcome_of() as read.outcome, suppress(TimeoutError):
-        async with asyncio.timeout(wait_ms / 1000):
-            read.records, read.aborted = await tiers.despite_cleaning(records_and_aborts)
+    meters, topic_id = tiers.meters, tiers.partition.id.topic_id
+    with outcome_of() as read.outcome:
+        try:
+            async with asyncio.timeout(wait_ms / 1000):
+                with meters.counting(Metric.FETCH_REQUESTS, Metric.FETCH_ERRORS, topic_id):
+                    read.records, read.aborted = await tiers.despite_cleaning(records_and_aborts)
+        except TimeoutError:
+            meters.mark(Metric.EXPIRED_FETCHES)
+        meters.mark(Metric.FETCH_BYTES, topic_id, len(read.records.data))
 
 
 def _reply(read: PartitionRead) -> Message:

@@ -140,6 +140,8 @@ BROKER_SETTINGS = dict(_topic_defaults()) | {
     "delete.topic.enable": Setting(Kind.BOOLEAN, True),
     "fetch.max.bytes": Setting(Kind.INT, 55 * _MIB, 1024),
     "follower.fetch.last.tiered.offset.enable": Setting(Kind.BOOLEAN, False, dynamic=True),
+    "group.consumer.heartbeat.interval.ms": Setting(Kind.INT, 5000, 1),
+    "group.consumer.session.timeout.ms": Setting(Kind.INT, 45_000, 1),
     "group.initial.rebalance.delay.ms": Setting(Kind.INT, 3000, 0),
     "group.max.session.timeout.ms": Setting(Kind.INT, 30 * _MINUTE_MS, 1),
     "group.max.size": Setting(Kind.INT, 2**31 - 1, 1),
@@ -155,6 +157,7 @@ BROKER_SETTINGS = dict(_topic_defaults()) | {
     "log.dir": Setting(Kind.STRING, "tiercheck-broker/logs"),
     "log.dirs": Setting(Kind.LIST),
     "log.retention.check.interval.ms": Setting(Kind.LONG, 5 * _MINUTE_MS, 1),
+    "metrics.listeners": Setting(Kind.LIST, ""),  # not Kafka's
     "node.id": Setting(Kind.INT, None, 0),
     "num.partitions": Setting(Kind.INT, 1, 1),
     "offset.metadata.max.bytes": Setting(Kind.INT, 4096, 0),

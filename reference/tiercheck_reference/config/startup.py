@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +54,8 @@ class Startup:
     store: RemoteStore | None  # None while tiering is off
     zookeeper_keys: Sequence[str]
     keys_without_effect: Sequence[str]
+    further_log_folders: Sequence[Path] = ()
+    metrics_listeners: Sequence[Endpoint] = ()  # one for each node
 
     def advertised_for(self, bound: Endpoint) -> Endpoint:
         for endpoint in self.advertised:
@@ -93,15 +96,18 @@ def interpret(given: Mapping[str, str], settings_folder: Path = Path()) -> Start
     store = remote_store(given, settings_folder, os.environ)
     used = store.keys_with_effect if store else ()
     ignored = sorted(key for key in given if not (has_effect(key) or key in used))
+    data_folder, *further_log_folders = _log_folders(config)
     return Startup(
         static={key: value for key, value in given.items() if key in BROKER_SETTINGS},
         node_id=_node_id(config),
         listeners=_client_listeners(config),
         advertised=_endpoints(config, "advertised.listeners"),
-        data_folder=_data_folder(config),
+        data_folder=data_folder,
+        further_log_folders=further_log_folders,
         store=store,
         zookeeper_keys=[key for key in ignored if key.startswith("zookeeper.")],
         keys_without_effect=[key for key in ignored if not key.startswith("zookeeper.")],
+        metrics_listeners=list(map(_metrics_listener, config.items("metrics.listeners"))),
     )
 
 
@@ -138,6 +144,13 @@ def _endpoints(config: BrokerConfig, setting: str) -> list[Endpoint]:
     return list(endpoints.values())
 
 
+def _metrics_listener(item: str) -> Endpoint:
+    match = _ENDPOINT.fullmatch(item if "://" in item else f"http://{item}")
+    if match is None or int(match[4]) > 65535 or match[1].lower() != "http":
+        raise InvalidSetting("metrics.listeners", f"takes HOST:PORT, not {item!r}")
+    return Endpoint("metrics", match[2] or match[3] or LOOPBACK, int(match[4]))
+
+
 def _client_listeners(config: BrokerConfig) -> list[Endpoint]:
     names = config.items("controller.listener.names") or ("CONTROLLER",)
     for_controller = {name.upper() for name in names}
@@ -156,10 +169,13 @@ def _client_listeners(config: BrokerConfig) -> list[Endpoint]:
     return listeners
 
 
-def _data_folder(config: BrokerConfig) -> Path:
+def _log_folders(config: BrokerConfig) -> list[Path]:
     if not config.is_set("log.dirs"):
-        return folder_setting("log.dir", config.text("log.dir"))
-    folders = [folder for folder in config.items("log.dirs") if folder]
-    if len(folders) != 1:
-        raise InvalidSetting("log.dirs", f"must name one folder, not {len(folders)}")
-    return folder_setting("log.dirs", folders[0])
+        return [folder_setting("log.dir", config.text("log.dir"))]
+    folders = [folder_setting("log.dirs", each) for each in config.items("log.dirs") if each]
+    if not folders:
+        raise InvalidSetting("log.dirs", "must name a folder")
+    for one, other in permutations(folders, 2):
+        if one.resolve().is_relative_to(other.resolve()):
+            raise InvalidSetting("log.dirs", f"has {one} twice, or within {other}")
+    return folders

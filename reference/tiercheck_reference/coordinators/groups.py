@@ -6,9 +6,15 @@ from msgspec.structs import replace
 
 from tiercheck.wire.batches import NO_PRODUCER, ProducerStamp
 from tiercheck.wire.codes import ErrorCode
-from tiercheck_reference.cluster.image import PartitionId
+from tiercheck_reference.cluster.image import PartitionId, Topic
 from tiercheck_reference.cluster.partition import Partition
 from tiercheck_reference.config.broker import BrokerConfig
+from tiercheck_reference.coordinators.consumer_group import (
+    JOINING,
+    ConsumerGroup,
+    ConsumerMember,
+    Heartbeat,
+)
 from tiercheck_reference.coordinators.group import Group, GroupRules, State
 from tiercheck_reference.coordinators.group_log import GroupKey, GroupLog
 from tiercheck_reference.coordinators.members import Claim, Joined, Profile, StoredGroup
@@ -25,12 +31,15 @@ class GroupCoordinator:
         self._config = config
         self._randomness = randomness
         self._groups: dict[str, Group] = {}
+        self._consumer_groups: dict[str, ConsumerGroup] = {}  # each is also an empty classic one
         for group_id in (*self.log.groups, *self.log.offsets.group_ids()):
             self._find_or_create(group_id)
 
     def close(self) -> None:
         for group in self._groups.values():
             group.close(ErrorCode.NOT_COORDINATOR)
+        for members in self._consumer_groups.values():
+            members.close()
 
     def groups(self) -> list[Group]:
         return list(self._groups.values())
@@ -45,6 +54,27 @@ class GroupCoordinator:
             raise ApiError(ErrorCode.INVALID_GROUP_ID)
         return self.find(group_id, ErrorCode.UNKNOWN_MEMBER_ID)
 
+    def consumer_group(self, group_id: str) -> ConsumerGroup | None:
+        """None unless the group's last members have spoken the protocol of KIP-848."""
+        return self._consumer_groups.get(group_id)
+
+    def heartbeat(
+        self, group_id: str, said: Heartbeat, topics: Mapping[str, Topic]
+    ) -> ConsumerMember | None:
+        """KIP-848. A group has members of only one protocol at a time."""
+        if not group_id:
+            raise ApiError(ErrorCode.INVALID_REQUEST, "the group ID is empty")
+        if said.epoch == JOINING:
+            if self._find_or_create(group_id).members:
+                raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id} is a classic one.")
+            said = said._replace(member_id=said.member_id or str(new_id(self._randomness)))
+            session_ms = self._config.integer("group.consumer.session.timeout.ms")
+            new = ConsumerGroup(session_ms, self._config.integer("group.max.size"))
+            self._consumer_groups.setdefault(group_id, new)
+        if (group := self.consumer_group(group_id)) is None:
+            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
+        return group.heartbeat(said, topics)
+
     async def join(
         self, group_id: str, profile: Profile, protocol_type: str, *, version: int
     ) -> Joined:
@@ -54,8 +84,9 @@ class GroupCoordinator:
         longest_ms = self._config.integer("group.max.session.timeout.ms")
         if not shortest_ms <= profile.session_timeout_ms <= longest_ms:
             raise ApiError(ErrorCode.INVALID_SESSION_TIMEOUT)
-        if not protocol_type or not profile.protocols:
+        if not protocol_type or not profile.protocols or self._consumers_of(group_id):
             raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+        self._consumer_groups.pop(group_id, None)
         is_new = not profile.member_id
         group = self._find_or_create(group_id) if is_new else self.group_of_member(group_id)
         group.check_admits(profile, protocol_type)
@@ -78,7 +109,10 @@ class GroupCoordinator:
         offsets: Mapping[PartitionId, CommittedOffset],
         producer: ProducerStamp = NO_PRODUCER,
     ) -> None:
-        if claim.generation < 0:
+        group: Group | ConsumerGroup
+        if self._consumers_of(group_id):
+            group = self._consumer_groups[group_id]
+        elif claim.generation < 0:
             group = self._find_or_create(group_id)
         else:
             group = self.find(group_id, ErrorCode.ILLEGAL_GENERATION)
@@ -87,11 +121,12 @@ class GroupCoordinator:
 
     def delete(self, group_id: str) -> None:
         group, offsets = self.find(group_id), self.log.offsets
-        if group.state is not State.EMPTY:
+        if group.state is not State.EMPTY or self._consumers_of(group_id):
             raise ApiError(ErrorCode.NON_EMPTY_GROUP)
         partitions = (*offsets.of_group(group_id), *offsets.undecided(group_id))
         keys: list[OffsetKey | GroupKey] = [OffsetKey(group_id, each) for each in partitions]
         self.log.append(dict.fromkeys([*keys, GroupKey(1, group_id)]))
+        self._consumer_groups.pop(group_id, None)
         self._groups.pop(group_id).close(ErrorCode.UNKNOWN_MEMBER_ID)
 
     def delete_offsets(self, group_id: str, partitions: Sequence[PartitionId]) -> list[PartitionId]:
@@ -99,9 +134,14 @@ class GroupCoordinator:
         group = self.find(group_id)
         if group.members and not group.is_of_consumers:
             raise ApiError(ErrorCode.NON_EMPTY_GROUP)
-        in_use = [each for each in partitions if group.subscribes_to(each.topic)]
+        readers: list[Group | ConsumerMember] = [group, *self._consumers_of(group_id)]
+        in_use = [p for p in partitions if any(each.subscribes_to(p.topic) for each in readers)]
         self.log.append({OffsetKey(group_id, p): None for p in partitions if p not in in_use})
         return in_use
+
+    def _consumers_of(self, group_id: str) -> list[ConsumerMember]:
+        group = self.consumer_group(group_id)
+        return list(group.members.values()) if group else []
 
     def _find_or_create(self, group_id: str) -> Group:
         def store(stored: StoredGroup) -> None:

@@ -70,6 +70,10 @@ async def clean_if_needed(
     try:
         with suppress(Interrupted):
             await CleaningPass(log, cleanable, broker).run()
+        log.last_pass_failed = False
+    except Exception:
+        log.last_pass_failed = True
+        raise
     finally:
         log.is_being_cleaned = False
 
@@ -88,6 +92,7 @@ class CleaningPass:
     async def run(self) -> None:
         """Oldest first, so that a value is durably gone before its tombstone starts to age."""
         await self._map_dirty_keys()
+        self._log.keys_of_last_pass = len(self._round.latest_offsets)
         end_offset_exclusive = self._round.end_offset_exclusive
         mapped = [each for each in self._cleanable if each.base_offset < end_offset_exclusive]
         for group in compaction.group_segments(mapped, self._log.config):

@@ -41,6 +41,8 @@ class Log:
         self.is_being_cleaned = False
         self.has_unfinished_swap = False  # after a disk error, until recovery finishes it
         self.rewrites = 0  # by the cleaner, since the log was opened
+        self.keys_of_last_pass = 0
+        self.last_pass_failed = False
         self._checkpoint = checkpoint
         self._unflushed_records = 0
         self._flushed_ms = clock.now_ms()

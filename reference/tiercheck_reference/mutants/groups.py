@@ -5,8 +5,9 @@ from typing import Any
 
 from tiercheck.wire.codes import OffsetQuery
 from tiercheck.wire.messages import Message
-from tiercheck_reference.api import coordinating, offsets
+from tiercheck_reference.api import offsets
 from tiercheck_reference.api.context import Context
+from tiercheck_reference.api.groups import coordinating
 from tiercheck_reference.coordinators.groups import GroupCoordinator
 from tiercheck_reference.coordinators.offsets import (
     Commit,

@@ -15,6 +15,7 @@ from tiercheck_reference.cluster import leader
 from tiercheck_reference.cluster.image import NO_LEADER, ClusterImage, PartitionId
 from tiercheck_reference.cluster.partition import Partition
 from tiercheck_reference.cluster.peers import BelowLocalStart, Diverged, Records, ReplicaFetch
+from tiercheck_reference.coordinators.transactions import TransactionCoordinator
 from tiercheck_reference.errors import ApiError
 from tiercheck_reference.log import cleaner
 from tiercheck_reference.log.compaction import CleaningRound
@@ -318,3 +319,11 @@ def removed_leader_deletes_the_objects(sound: Replacement, self: Node, image: Cl
     for partition in (each for each in led if each.log.is_closed and image.has(each.id)):
         finished = list(metadata.of(partition.id).finished)
         metadata.update(finished, SegmentState.DELETE_SEGMENT_STARTED)
+
+
+@mutant(TransactionCoordinator, "_mark", breaks="LOG-19")
+def partition_without_a_leader_gets_no_marker(
+    sound: Replacement, self: TransactionCoordinator, partition: PartitionId, *rest: Any
+) -> bool:
+    """A partition that has no leader is taken for deleted, as in KAFKA-20734."""
+    return self._find_leader(partition) is None or bool(sound(self, partition, *rest))

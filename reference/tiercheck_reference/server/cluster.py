@@ -24,6 +24,7 @@ from tiercheck_reference.server.links import Link
 from tiercheck_reference.server.node import Environment, Node
 from tiercheck_reference.tasks import Tasks, pause, surviving
 from tiercheck_reference.tiering.metadata import RemoteLogMetadataManager
+from tiercheck_reference.tiering.meters import Meters
 from tiercheck_reference.tiering.remover import RemoteSegmentRemover
 
 logger = logging.getLogger(__name__)
@@ -267,12 +268,20 @@ class Cluster:
         if internal_topics.REMOTE_LOG_METADATA in self.controller.image.topics:
             self.remote_metadata.load()
         if self._storage is not None:
-            remover = RemoteSegmentRemover(self._storage, self.remote_metadata, self._tasks)
+            remover = RemoteSegmentRemover(
+                self._storage, self.remote_metadata, self._tasks, self._meters_of
+            )
             self._tasks.repeat(
                 "remove remote segments",
                 config.integer("remote.log.manager.task.interval.ms"),
                 lambda: remover.sweep(self.controller.image),
             )
+
+    def _meters_of(self, partition: PartitionId) -> Meters:
+        """Deletes belong to no node, and count on the leader, or without one on any node."""
+        state = self.controller.image.leadership(partition)
+        node = self.nodes.get(state.leader) if state else next(iter(self.nodes.values()), None)
+        return node.remote_logs.meters if node else Meters()
 
     def _journal(self, topic: str) -> Journal:
         return Journal(partial(self.internal_logs.partition, topic))

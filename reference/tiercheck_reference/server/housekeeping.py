@@ -1,5 +1,6 @@
 """The chores that each log needs now and then. A failure on one log spares the others."""
 
+import asyncio
 from collections.abc import Callable, Collection
 
 from tiercheck_reference.cluster import leader
@@ -22,10 +23,16 @@ class Housekeeper:
         self._tasks = tasks
         self._partitions = partitions
         self._config = config
+        self.cleaned_at_s: float | None = None  # when the cleaner last looked for work
 
     def start_cleaning(self, *, shortest_backoff_ms: int = 0) -> None:
         if self._config().flag("log.cleaner.enable"):
             self._tasks.start("clean", self._clean(shortest_backoff_ms))
+
+    @property
+    def has_dead_cleaner(self) -> bool:
+        """Whether the cleaner was started, and has ended."""
+        return self.cleaned_at_s is not None and "clean" not in self._tasks
 
     def start_enforcing_retention(
         self, remote_logs: RemoteLogManager, tiering: ReplicaTiering, peers: Peers
@@ -87,6 +94,7 @@ class Housekeeper:
             return max(self._config().integer("log.cleaner.backoff.ms"), shortest_backoff_ms)
 
         while True:
+            self.cleaned_at_s = asyncio.get_running_loop().time()
             await pause_for_setting(backoff_ms)
             for partition in [each for each in self._partitions if each.log.config.compacts]:
                 with surviving("clean", partition.id):

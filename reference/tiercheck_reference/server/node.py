@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -25,7 +25,8 @@ from tiercheck_reference.coordinators.groups import GroupCoordinatorSlot
 from tiercheck_reference.errors import ApiError
 from tiercheck_reference.log.recovery import loader, receipts
 from tiercheck_reference.pausing import PauseSwitch
-from tiercheck_reference.seams import Clock, Disk, Randomness
+from tiercheck_reference.seams import Clock, Disk, LogFolder, LogFolders, Randomness
+from tiercheck_reference.server.fetch_sessions import FetchSessions
 from tiercheck_reference.server.fetcher import Fetcher
 from tiercheck_reference.server.housekeeping import Housekeeper
 from tiercheck_reference.tasks import Signal, Tasks, pause, surviving
@@ -77,14 +78,17 @@ class Node:
         self.groups = GroupCoordinatorSlot(
             lambda: self.leader(CONSUMER_OFFSETS, 0), lambda: self.config, environment.randomness
         )
+        self.fetch_sessions = FetchSessions(environment.randomness)
         self._static = static
         self._environment = environment
         self._partitions: dict[tuple[str, int], Partition] = {}
         self._taking_over: dict[Partition, None] = {}
-        self._tiering = ReplicaTiering(remote_metadata, lambda: self.remote_logs.reader)
+        self._tiering = ReplicaTiering(
+            remote_metadata, lambda: self.remote_logs.reader, self.remote_logs.meters
+        )
         self._image_applied = Signal()
         self._tasks = Tasks(switch)
-        self._housekeeper = Housekeeper(self._tasks, self._partitions.values(), lambda: self.config)
+        self.housekeeper = Housekeeper(self._tasks, self._partitions.values(), lambda: self.config)
 
     async def recover(self) -> None:
         """Opens the logs that the controller's newest message names."""
@@ -100,13 +104,13 @@ class Node:
         self._take_up_roles()
         self.remote_logs.start(self.config.integer("remote.log.manager.task.interval.ms"))
         self._tasks.start("follow the controller", self._follow_controller())
-        self._housekeeper.start_cleaning()
-        self._housekeeper.start_enforcing_retention(self.remote_logs, self._tiering, self.peers)
-        self._housekeeper.start_expiring_producers()
-        self._housekeeper.start_flushing()
+        self.housekeeper.start_cleaning()
+        self.housekeeper.start_enforcing_retention(self.remote_logs, self._tiering, self.peers)
+        self.housekeeper.start_expiring_producers()
+        self.housekeeper.start_flushing()
         if len(self.image.nodes) > 1:
-            self._housekeeper.start_shrinking_isrs(self.peers)
-            self._housekeeper.start_saving_high_watermarks()
+            self.housekeeper.start_shrinking_isrs(self.peers)
+            self.housekeeper.start_saving_high_watermarks()
 
     async def stop(self) -> bool:
         """Whether all that it held is now durable."""
@@ -118,7 +122,7 @@ class Node:
                 receipts.issue(partition.log)
                 synced += 1
         if len(self.image.nodes) > 1:
-            self._housekeeper.save_high_watermarks()
+            self.housekeeper.save_high_watermarks()
         self.close_logs()
         return synced == len(self._partitions)
 
@@ -132,6 +136,35 @@ class Node:
         self._tasks.cancel_all()
         for partition in self._partitions.values():
             partition.close()
+
+    @property
+    def partitions(self) -> Collection[Partition]:
+        """Those that it holds, as a leader or as a follower."""
+        return self._partitions.values()
+
+    def log_folders(self) -> list[LogFolder]:
+        """Its `log.dirs`, and what each of them holds."""
+        if isinstance(disk := self._environment.disk, LogFolders):
+            return disk.folders()
+        path = (*self.config.items("log.dirs"), self.config.text("log.dir"))[0]
+        return [LogFolder(path, True, [str(each.id) for each in self.partitions], [])]
+
+    def move_log(self, name: str, place: int) -> None:
+        """Begins to move a log to the folder at that place, unless it is there or on its way."""
+
+        async def move(folders: LogFolders) -> None:
+            with surviving("move", name):
+                await folders.move(name, place)
+
+        if isinstance(disk := self._environment.disk, LogFolders) and name not in self._tasks:
+            self._tasks.start(name, move(disk))
+
+    def replica(self, topic: str, index: int) -> Partition:
+        """Like `leader`, but a follower will do."""
+        partition = self._partitions.get((topic, index))
+        if partition is not None and not partition.log.is_closed:
+            return partition
+        return self.leader(topic, index)
 
     def leader(self, topic: str, index: int) -> Partition:
         partition = self._partitions.get((topic, index))
@@ -190,6 +223,7 @@ class Node:
             if is_changed and topic.name not in INTERNAL_TOPICS:
                 self._apply_topic(topic)
         self.image = image
+        self.remote_logs.meters.keep_only(topic.id for topic in image.topics.values())
 
     def _apply_topic(self, topic: Topic) -> None:
         config = resolve_topic_config(topic.overrides, self.config)

@@ -10,6 +10,7 @@ from tiercheck import __version__
 from tiercheck.target_api import (
     REPLICATED,
     CleanerLoad,
+    Control,
     Deadlines,
     Dialect,
     ManagedCluster,
@@ -30,6 +31,7 @@ from tiercheck_reference.config.s3 import S3_BACKEND_CLASS
 from tiercheck_reference.host import node_folder
 from tiercheck_reference.mutants.registry import all_mutants
 from tiercheck_reference.targets.node_channel import NODE_CONTROLS, ChannelNodes
+from tiercheck_reference.targets.older_install import OlderInstall, find_older_install
 
 _DIALECT = Dialect(
     Deadlines(background_s=10, prompt_s=3),
@@ -42,6 +44,7 @@ _DIALECT = Dialect(
 _TIMERS = partition_timers(25)
 # No heartbeat can be late within one process, so a short session is as safe as a long one.
 _REPLICATED = REPLICATED | {"broker.session.timeout.ms": "500"}
+_LAUNCHER = [sys.executable, "-m", "tiercheck_reference.targets.launcher"]
 _STORE_SETTINGS = {
     store: {
         "remote.log.storage.manager.class.name": AIVEN_PLUGIN_CLASS,
@@ -63,6 +66,12 @@ class ReferenceTarget(Target):
         if options.version not in (None, self.version):
             raise unknown_name("version of the reference", str(options.version), [self.version])
         self._patch_ran_files: list[Path] = []
+        self._older: OlderInstall | None = None  # None: this install, without its mutant
+
+    def upgrade_from(self, older: str) -> None:
+        """Takes another install of the broker, or "self" for this one."""
+        if older.strip().lower() not in ("self", self.version):
+            self._older = find_older_install(older.strip())
 
     @classmethod
     def mutants(cls) -> Mapping[str, MutantInfo]:
@@ -104,13 +113,25 @@ class ReferenceTarget(Target):
                 controls=cluster.handle.controls | NODE_CONTROLS,
                 data_folders={n: str(node_folder(data_folder, n)) for n in site.node_ids},
             )
+        if addresses := cluster.serve_metrics():
+            settings["metrics.listeners"] = ",".join(addresses)
         cluster.add_process(
             "the reference broker", lambda file: [*command, str(file)], cluster.settings(settings)
         )
+        if site.begins_on_older:
+            self._begin_on_older(cluster, command)
         return cluster
 
+    def _begin_on_older(self, cluster: PropertiesCluster, command: list[str]) -> None:
+        if cluster.site.nodes == 1:
+            command = self._older.command(cluster.folder) if self._older else _LAUNCHER
+        elif self._older:
+            why = "the reference's nodes share one process, so they cannot run two installs"
+            cluster.handle = replace(cluster.handle, withheld={Control.UPGRADE: why})
+        cluster.begin_on([lambda file: [*command, str(file)]])
+
     def _launcher(self, site: Site) -> list[str]:
-        command = [sys.executable, "-m", "tiercheck_reference.targets.launcher"]
+        command = list(_LAUNCHER)
         if self.options.mutant is not None:
             # Beside the cluster's folder, which goes when that cluster does.
             self._patch_ran_files.append(patch_ran := site.work_folder.with_suffix(".patch-ran"))

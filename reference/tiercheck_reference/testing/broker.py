@@ -11,13 +11,21 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 import javaproperties
 import msgspec
 
 from tiercheck.errors import TiercheckError
-from tiercheck_reference.testing.calls import Act, Call, CreateTopic, Offsets, Reply
+from tiercheck_reference.testing.calls import (
+    Act,
+    Call,
+    CreateTopic,
+    DisturbStore,
+    Offsets,
+    Reply,
+    StoreWork,
+)
 
 Settings = Mapping[str, str | int | float | bool]
 
@@ -29,6 +37,7 @@ _DEFAULTS: Settings = {
     "log.cleaner.backoff.ms": 25,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 100,
     "group.initial.rebalance.delay.ms": 0,
+    "group.consumer.heartbeat.interval.ms": 100,
     "group.min.session.timeout.ms": 1,
 }
 _START_TIMEOUT_S = 60
@@ -124,6 +133,26 @@ class TieringBroker:
         """Where the partition starts, where its local part starts, and where it ends."""
         return self._call("look at", Act("offsets", topic, partition)).offsets[0]
 
+    def slow_store(self, delay_s: float, *work: StoreWork) -> None:
+        """Delays each of the store's "uploads", "reads" or "deletes", by default all three.
+
+        A fetch gets no records while a read takes longer than `remote.fetch.max.wait.ms`.
+        """
+        if not 0 <= delay_s <= 24 * 3600:
+            raise ValueError(f"delay_s must be from 0 to a day, not {delay_s}")
+        self._disturb(work, delay_s=delay_s)
+
+    def fail_store(self, *work: StoreWork) -> None:
+        """Makes the store's "uploads", "reads" or "deletes" fail, by default all three.
+
+        A fetch of remote data then gets KAFKA_STORAGE_ERROR, which clients retry.
+        """
+        self._disturb(work, fails=True)
+
+    def heal_store(self, *work: StoreWork) -> None:
+        """Ends `slow_store` and `fail_store`, also for the calls that are waiting."""
+        self._disturb(work)
+
     def log_text(self) -> str:
         """All that the broker has logged."""
         return self._process().log_text()
@@ -133,18 +162,27 @@ class TieringBroker:
             raise BrokerError("the broker is not running; use it in a `with` block")
         return self._running
 
-    def _call(self, verb: str, work: CreateTopic | Act) -> Reply:
+    def _disturb(
+        self, work: tuple[StoreWork, ...], delay_s: float = 0, fails: bool = False
+    ) -> None:
+        kinds = get_args(StoreWork)
+        if unknown := [each for each in work if each not in kinds]:
+            raise ValueError(f"the store's work is {', '.join(kinds)}, and not {unknown[0]!r}")
+        self._call("disturb", DisturbStore(work or kinds, float(delay_s), fails))
+
+    def _call(self, verb: str, work: CreateTopic | Act | DisturbStore) -> Reply:
+        subject = "the store" if isinstance(work, DisturbStore) else repr(work.topic)
         with self._lock:
             process, serial = self._process(), next(self._serials)
             line = msgspec.json.encode(Call(serial, work, self._timeout_s))
             try:
                 msgspec.json.decode(line, type=Call)
             except msgspec.ValidationError as error:
-                raise TypeError(f"cannot {verb} {work.topic!r}: {error}") from None
+                raise TypeError(f"cannot {verb} {subject}: {error}") from None
             process.send(line)
             reply = process.reply(serial, self._timeout_s + _REPLY_GRACE_S)
         if reply.error is not None:
-            raise BrokerError(f"cannot {verb} {work.topic!r}: {reply.error}")
+            raise BrokerError(f"cannot {verb} {subject}: {reply.error}")
         return reply
 
 

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+StoreWork = Literal["uploads", "reads", "deletes"]
+
 
 class Offsets(NamedTuple):
     """Of one partition. Reads from `log_start` up to `local_start` come from the store."""
@@ -25,9 +27,15 @@ class Act(msgspec.Struct, tag=True):
     partition: int | None  # None for all
 
 
+class DisturbStore(msgspec.Struct, tag=True):
+    work: tuple[StoreWork, ...]
+    delay_s: float = 0
+    fails: bool = False
+
+
 class Call(msgspec.Struct):
     serial: int  # from 1. The broker announces itself with the reply 0
-    work: CreateTopic | Act
+    work: CreateTopic | Act | DisturbStore
     timeout_s: float
 
 

@@ -17,11 +17,13 @@ from tiercheck_reference.errors import ApiError
 from tiercheck_reference.server.cluster import Cluster
 from tiercheck_reference.server.node import Node
 from tiercheck_reference.testing import now
-from tiercheck_reference.testing.calls import Act, Call, CreateTopic, Offsets, Reply
+from tiercheck_reference.testing.calls import Act, Call, CreateTopic, DisturbStore, Offsets, Reply
+from tiercheck_reference.testing.unsteady_store import UnsteadyStore
 
 logger = logging.getLogger(__name__)
 
 _ACTIONS = {"seal": now.seal, "evict": now.evict, "compact": now.compact}
+_STORE = UnsteadyStore()
 
 
 def main(properties: Path) -> int:
@@ -30,7 +32,7 @@ def main(properties: Path) -> int:
         arguments = (asyncio.get_running_loop(), cluster, node, properties.parent)
         threading.Thread(target=_take_calls, args=arguments, daemon=True).start()
 
-    return broker.main([str(properties)], on_ready=take_calls)
+    return broker.main([str(properties)], wrap_storage=_STORE.around, on_ready=take_calls)
 
 
 def _take_calls(
@@ -58,6 +60,9 @@ def _send(reply: Reply) -> None:
 
 
 async def _answer(cluster: Cluster, node: Node, call: Call) -> Reply:
+    if isinstance(call.work, DisturbStore):
+        _STORE.disturb(call.work)
+        return Reply(call.serial)
     try:
         async with asyncio.timeout(call.timeout_s):
             check_not_internal(call.work.topic)
@@ -87,6 +92,8 @@ async def _act(cluster: Cluster, node: Node, act: Act) -> list[Offsets]:
     if act.partition is not None and act.partition not in indexes:
         raise UsageError(f"its partitions are 0 to {indexes[-1]}, not {act.partition}")
     chosen = [node.leader(act.topic, index) for index in indexes if act.partition in (None, index)]
+    if act.action == "evict" and _STORE.fails("uploads"):
+        raise UsageError("uploads fail; call heal_store() first")
     if action := _ACTIONS.get(act.action):
         for partition in chosen:
             await action(node, partition)

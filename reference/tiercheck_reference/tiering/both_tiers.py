@@ -38,7 +38,10 @@ class BothTiers:
     ) -> None:
         self.partition = partition
         self.log = partition.log
-        self.remote = manager.of(partition)
+        self.remote = (
+            manager.of(partition) if partition.is_leader else manager.as_follower(partition)
+        )
+        self.meters = manager.meters
         self._manager = manager
         self._pacer = pacer or Pacer()
 

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import takewhile
 
 from tiercheck.wire.codes import ErrorCode
+from tiercheck.wire.metrics import Metric
 from tiercheck.wire.remote_log_metadata import RemoteSegmentMetadata, SegmentState
 from tiercheck_reference.cluster.image import PartitionId
 from tiercheck_reference.cluster.partition import Partition
@@ -18,6 +19,7 @@ from tiercheck_reference.tiering import expiry, upload
 from tiercheck_reference.tiering.cleaning.cleaner import TieredCleaner
 from tiercheck_reference.tiering.cleaning.cleaning_pass import CleanerResources
 from tiercheck_reference.tiering.metadata import RemoteLogMetadataManager
+from tiercheck_reference.tiering.meters import Meters
 from tiercheck_reference.tiering.quota import Quota
 from tiercheck_reference.tiering.reader import RemoteReader
 from tiercheck_reference.tiering.reader_pool import ReaderPool
@@ -52,6 +54,8 @@ class RemoteLogManager:
             lambda: config().integer("remote.log.reader.threads"),
             config().integer("remote.log.reader.max.pending.tasks"),
         )
+        self.meters = Meters()
+        self.reader_pool = pool
         self._node_id = node_id
         self._randomness = randomness
         self._storage = storage
@@ -85,6 +89,10 @@ class RemoteLogManager:
     def of(self, partition: Partition) -> RemoteLog | None:
         """None unless the partition is tiered."""
         return self._logs.get(partition.id)
+
+    def as_follower(self, partition: Partition) -> RemoteLog | None:
+        """The remote tier of a replica that only reads it. None unless it is tiered."""
+        return RemoteLog(partition, self._metadata) if partition.log.config.is_tiered else None
 
     def follow(self, partitions: Iterable[Partition]) -> None:
         """Takes note of the partitions that the node now leads, and of their settings."""
@@ -138,8 +146,11 @@ class RemoteLogManager:
         metadata = upload.segment_metadata(
             segment, data, remote.partition, segment_id, self._node_id
         )
+        topic_id = remote.partition.id.topic_id
         with self._metadata.copying(metadata):
-            await storage.copy_segment(metadata, data)
+            with self.meters.counting(Metric.COPY_REQUESTS, Metric.COPY_ERRORS, topic_id):
+                await storage.copy_segment(metadata, data)
+            self.meters.mark(Metric.COPY_BYTES, topic_id, metadata.size_bytes)
             if not remote.is_closed:
                 self._metadata.update([metadata], SegmentState.COPY_SEGMENT_FINISHED)
 

@@ -8,6 +8,7 @@ from tiercheck_reference.config.setting import LONG_MAX
 from tiercheck_reference.tasks import pause
 
 _BURST_SECONDS = 1.0
+_THROTTLE_WINDOW_S = 60
 _RECHECK_MS = 20  # the rate is dynamic, so a wait cannot be worked out in advance
 
 
@@ -20,6 +21,7 @@ class Quota:
         self._reserved_bytes = 0
         self._settled_at_s = 0.0
         self._queue = asyncio.Lock()
+        self._longest_throttle = (0.0, 0.0)  # in milliseconds, and when that was
 
     def charge(self, size_bytes: int) -> None:
         if self._bytes_per_second() != LONG_MAX:
@@ -38,7 +40,17 @@ class Quota:
     def is_exceeded(self) -> bool:
         if self._owed_bytes:
             self._settle()
-        return self._owed_bytes + self._reserved_bytes > self._bytes_per_second() * _BURST_SECONDS
+        rate = self._bytes_per_second()
+        if (excess_bytes := self._owed_bytes + self._reserved_bytes - rate * _BURST_SECONDS) <= 0:
+            return False
+        if (throttle_ms := 1000 * excess_bytes / rate) >= self.longest_throttle_ms():
+            self._longest_throttle = (throttle_ms, asyncio.get_running_loop().time())
+        return True
+
+    def longest_throttle_ms(self) -> float:
+        """The longest time for which a transfer has lately been told to wait."""
+        throttle_ms, at_s = self._longest_throttle
+        return throttle_ms if asyncio.get_running_loop().time() - at_s < _THROTTLE_WINDOW_S else 0
 
     async def wait_for_turn(self) -> None:
         """First come, first served, so that one partition's backlog starves no other."""

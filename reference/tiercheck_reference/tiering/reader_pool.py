@@ -20,6 +20,11 @@ class ReaderPool:
         self._max_pending = max_pending
         self._taken_places = 0
 
+    @property
+    def queued(self) -> int:
+        """The reads that wait for a reader."""
+        return max(0, self._taken_places - self._size)
+
     def is_full(self) -> bool:
         return self._taken_places >= self._wanted_size() + self._max_pending
 

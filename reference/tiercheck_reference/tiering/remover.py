@@ -3,17 +3,26 @@
 It works from durable state alone, so a crash or a failing store only makes it come back later.
 """
 
+from collections.abc import Callable
+
+from tiercheck.wire.metrics import Metric
 from tiercheck.wire.remote_log_metadata import RemoteSegmentMetadata, SegmentState
 from tiercheck_reference.cluster.image import ClusterImage, PartitionId
 from tiercheck_reference.tasks import Tasks, surviving
 from tiercheck_reference.tiering.metadata import RemoteLogMetadataManager, RemoteSegments
+from tiercheck_reference.tiering.meters import Meters
 from tiercheck_reference.tiering.storage import RemoteStorageManager
 
 
 class RemoteSegmentRemover:
     def __init__(
-        self, storage: RemoteStorageManager, metadata: RemoteLogMetadataManager, tasks: Tasks
+        self,
+        storage: RemoteStorageManager,
+        metadata: RemoteLogMetadataManager,
+        tasks: Tasks,
+        meters_of: Callable[[PartitionId], Meters],
     ) -> None:
+        self._meters_of = meters_of
         self._storage = storage
         self._metadata = metadata
         self._tasks = tasks
@@ -48,7 +57,10 @@ class RemoteSegmentRemover:
         return [metadata for metadata in segments.unsettled.values() if metadata.state is started]
 
     async def delete_segment(self, metadata: RemoteSegmentMetadata) -> None:
-        await self._storage.delete_segment(metadata)
+        segment = metadata.segment
+        meters = self._meters_of(PartitionId(segment.topic, segment.topic_id, segment.partition))
+        with meters.counting(Metric.DELETE_REQUESTS, Metric.DELETE_ERRORS, segment.topic_id):
+            await self._storage.delete_segment(metadata)
         self._metadata.update([metadata], SegmentState.DELETE_SEGMENT_FINISHED)
 
     async def _delete(self, partition: PartitionId, pending: list[RemoteSegmentMetadata]) -> None:

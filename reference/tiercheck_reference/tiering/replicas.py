@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tiercheck.wire.codes import ErrorCode, MalformedData
+from tiercheck.wire.metrics import Metric
 from tiercheck.wire.remote_log_metadata import RemoteSegmentMetadata
 from tiercheck_reference.cluster.image import PartitionId
 from tiercheck_reference.cluster.partition import Partition
@@ -14,6 +15,7 @@ from tiercheck_reference.log.recovery.rewind import Beginning
 from tiercheck_reference.log.retention import retention_applies
 from tiercheck_reference.tiering import expiry
 from tiercheck_reference.tiering.metadata import RemoteLogMetadataManager
+from tiercheck_reference.tiering.meters import Meters
 from tiercheck_reference.tiering.reader import RemoteReader
 from tiercheck_reference.tiering.remote_log import RemoteLog, is_in_lineage
 from tiercheck_reference.tiering.storage import IndexType
@@ -21,18 +23,21 @@ from tiercheck_reference.tiering.storage import IndexType
 
 class ReplicaTiering:
     def __init__(
-        self, metadata: RemoteLogMetadataManager, reader: Callable[[], RemoteReader]
+        self, metadata: RemoteLogMetadataManager, reader: Callable[[], RemoteReader], meters: Meters
     ) -> None:
         self._metadata = metadata
         self._reader = reader
+        self._meters = meters
 
     async def beginning_from_store(
         self, partition: PartitionId, leader: BelowLocalStart, *, after_last_tiered: bool
     ) -> Beginning:
         """Kafka's TierStateMachine: the last segment that is skipped tells what came before."""
         skipped = self.last_skipped(partition, leader, after_last_tiered)
-        epochs = await self._reader().whole_index(skipped, IndexType.LEADER_EPOCH)
-        snapshot = await self._reader().whole_index(skipped, IndexType.PRODUCER_SNAPSHOT)
+        reader, meters = self._reader(), self._meters
+        with meters.counting(Metric.REBUILD_REQUESTS, Metric.REBUILD_ERRORS, partition.topic_id):
+            epochs = await reader.whole_index(skipped, IndexType.LEADER_EPOCH)
+            snapshot = await reader.whole_index(skipped, IndexType.PRODUCER_SNAPSHOT)
         try:
             ProducerState.from_snapshot(snapshot, now_ms=0)  # recovery would pass over a bad one
             history = decode_epoch_checkpoint(epochs)

@@ -5,6 +5,7 @@ from typing import Any
 from tiercheck.wire.batches import _DELETE_HORIZON, Batch, BatchHeader
 from tiercheck.wire.records import Record
 from tiercheck_reference.log import compaction, files, swap
+from tiercheck_reference.log.cleaner import Interrupted
 from tiercheck_reference.log.compaction import CleaningRound
 from tiercheck_reference.mutants.batches import with_each_batch
 from tiercheck_reference.mutants.patching import Replacement, mutant
@@ -22,6 +23,24 @@ def empty_value_is_a_tombstone(sound: Replacement, record: Record) -> bool:
 def tombstone_displaces_nothing(sound: Replacement, self: CleaningRound, batch: Batch) -> None:
     """Tombstones are left out of the offset map, so the values before them outlive them."""
     sound(self, batch.rewritten([each for each in batch.records() if each.value is not None]))
+
+
+@mutant(CleaningRound, "filter", breaks="TOMB-02")
+def pass_without_a_live_key_is_given_up(
+    sound: Replacement, self: CleaningRound, batch: Batch, now_ms: int
+) -> Any:
+    """The cleaner gives up on a log in which every key ends in a tombstone."""
+    newest = {
+        record.key: record.value
+        for segment in self._log.segments[:-1]
+        for batches in segment.scan()
+        for each in batches
+        if not each.header.is_control
+        for record in each.records()
+    }
+    if newest and all(value is None for value in newest.values()):
+        raise Interrupted
+    return sound(self, batch, now_ms)
 
 
 @mutant(CleaningRound, "record_survives", breaks="TOMB-03")

@@ -3,11 +3,12 @@
 from tiercheck.wire.codes import ErrorCode
 from tiercheck.wire.messages import DELETE_GROUPS, DESCRIBE_GROUPS, LIST_GROUPS, Message
 from tiercheck_reference.api.context import Context
-from tiercheck_reference.api.coordinating import coordinating, group_coordinator, replicated
+from tiercheck_reference.api.groups.coordinating import coordinating, group_coordinator, replicated
+from tiercheck_reference.coordinators.consumer_group import ConsumerGroup
 from tiercheck_reference.coordinators.group import Group, State
+from tiercheck_reference.coordinators.members import CONSUMER_PROTOCOL_TYPE
 
 _Described = DESCRIBE_GROUPS.response.DescribedGroup
-_GROUP_TYPE = "classic"
 _GROUP_OPERATIONS = frozenset({3, 6, 8})  # read, delete and describe: there are no ACLs
 
 
@@ -19,19 +20,27 @@ async def list_groups(context: Context, request: Message) -> Message:
 
     groups = []
     with coordinating() as outcome:
-        groups = group_coordinator(context).groups()
+        coordinator = group_coordinator(context)
+        groups = [
+            _listed(each, coordinator.consumer_group(each.id)) for each in coordinator.groups()
+        ]
     listed = [
-        LIST_GROUPS.response.ListedGroup(
-            group_id=group.id,
-            protocol_type=group.protocol_type,
-            group_state=group.state.value,
-            group_type=_GROUP_TYPE,
-        )
-        for group in groups
-        if passes(group.state, request.states_filter) and passes(_GROUP_TYPE, request.types_filter)
+        each
+        for each in groups
+        if passes(each.group_state, request.states_filter)
+        and passes(each.group_type, request.types_filter)
     ]
     error = ErrorCode.NONE if outcome.code is ErrorCode.NOT_COORDINATOR else outcome.code
     return LIST_GROUPS.response(version=context.version, error_code=error, groups=listed)
+
+
+def _listed(group: Group, consumers: ConsumerGroup | None) -> Message:
+    return LIST_GROUPS.response.ListedGroup(
+        group_id=group.id,
+        protocol_type=CONSUMER_PROTOCOL_TYPE if consumers else group.protocol_type,
+        group_state=consumers.state if consumers else group.state.value,
+        group_type="consumer" if consumers else "classic",
+    )
 
 
 async def describe_groups(context: Context, request: Message) -> Message:

@@ -3,7 +3,7 @@
 from tiercheck.wire.codes import ErrorCode
 from tiercheck.wire.messages import HEARTBEAT, JOIN_GROUP, LEAVE_GROUP, SYNC_GROUP, Message
 from tiercheck_reference.api.context import Context
-from tiercheck_reference.api.coordinating import coordinating, group_coordinator, replicated
+from tiercheck_reference.api.groups.coordinating import coordinating, group_coordinator, replicated
 from tiercheck_reference.coordinators.members import Claim, Joined, Profile
 from tiercheck_reference.errors import ApiError
 

@@ -13,7 +13,7 @@ from tiercheck.wire.messages import (
     Message,
 )
 from tiercheck_reference.api.context import Context
-from tiercheck_reference.api.coordinating import coordinating, group_coordinator, replicated
+from tiercheck_reference.api.groups.coordinating import coordinating, group_coordinator, replicated
 from tiercheck_reference.cluster.image import PartitionId
 from tiercheck_reference.coordinators.members import Claim
 from tiercheck_reference.coordinators.offsets import CommittedOffset
@@ -22,6 +22,8 @@ _CommitReply = OFFSET_COMMIT.response.OffsetCommitResponseTopic
 _TxnCommitReply = TXN_OFFSET_COMMIT.response.TxnOffsetCommitResponseTopic
 _FetchReply = OFFSET_FETCH.response.OffsetFetchResponseTopic
 _DeletionReply = OFFSET_DELETE.response.OffsetDeleteResponseTopic
+
+_FIRST_BATCHED_FETCH = 8
 
 _Refusals = dict[tuple[str, int], ErrorCode]
 
@@ -56,12 +58,35 @@ async def txn_offset_commit(context: Context, request: Message) -> Message:
 
 
 async def offset_fetch(context: Context, request: Message) -> Message:
+    reply, stable = OFFSET_FETCH.response, request.require_stable
+    if context.version < _FIRST_BATCHED_FETCH:
+        shapes = _FetchReply, _FetchReply.OffsetFetchResponsePartition
+        error, topics = await _committed(context, request, *shapes, require_stable=stable)
+        return reply(version=context.version, topics=topics, error_code=error)
+    groups, topic_reply = [], reply.OffsetFetchResponseGroup.OffsetFetchResponseTopics
+    for asked in request.groups:
+        shapes = topic_reply, topic_reply.OffsetFetchResponsePartitions
+        error, topics = await _committed(context, asked, *shapes, require_stable=stable)
+        groups.append(
+            reply.OffsetFetchResponseGroup(group_id=asked.group_id, topics=topics, error_code=error)
+        )
+    return reply(version=context.version, groups=groups)
+
+
+async def _committed(
+    context: Context,
+    request: Message,
+    topic_reply: Callable[..., Message],
+    partition_reply: Callable[..., Message],
+    *,
+    require_stable: bool,
+) -> tuple[ErrorCode, list[Message]]:
     known: Mapping[PartitionId, CommittedOffset] = {}
     unstable: list[PartitionId] = []
     with coordinating() as outcome:
         coordinator = group_coordinator(context)
         found = coordinator.committed(request.group_id)
-        if request.require_stable:  # KIP-447
+        if require_stable:  # KIP-447
             unstable = coordinator.log.offsets.undecided(request.group_id)
         await replicated(context, coordinator)
         known = found
@@ -73,7 +98,7 @@ async def offset_fetch(context: Context, request: Message) -> Message:
                 error = ErrorCode.UNSTABLE_OFFSET_COMMIT
             else:
                 committed = known.get(partition, committed)
-        return _FetchReply.OffsetFetchResponsePartition(
+        return partition_reply(
             partition_index=index,
             committed_offset=committed.offset,
             committed_leader_epoch=committed.leader_epoch,
@@ -88,10 +113,10 @@ async def offset_fetch(context: Context, request: Message) -> Message:
     for topic in request.topics or ():
         wanted[topic.name] += topic.partition_indexes
     topics = [
-        _FetchReply(name=topic, partitions=[answer(topic, index) for index in indexes])
+        topic_reply(name=topic, partitions=[answer(topic, index) for index in indexes])
         for topic, indexes in wanted.items()
     ]
-    return OFFSET_FETCH.response(version=context.version, topics=topics, error_code=outcome.code)
+    return outcome.code, topics
 
 
 async def offset_delete(context: Context, request: Message) -> Message:
