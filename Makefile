@@ -96,6 +96,7 @@ soak: .venv/installed
 	$(BIN)/python tools/mutants.py confirm
 	$(BIN)/python tools/mutants.py confirm-rest
 	$(BIN)/python tools/variants.py all
+	$(BIN)/python tools/finding_scripts.py
 	$(BIN)/tiercheck run --target kafka $(THREE_NODES) --out $(RUNS)/three-nodes-kafka
 	$(BIN)/tiercheck run --target nisshi --allow-not-run --out $(RUNS)/nisshi
 	$(BIN)/tiercheck run --target reference --profile stress --duration 30m --out $(RUNS)/stress-reference

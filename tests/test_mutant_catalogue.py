@@ -23,7 +23,8 @@ each_mutant = pytest.mark.parametrize("mutant", all_mutants().values(), ids=all_
 def requirements_with_a_check():
     """From the source, since the suites can be imported only under their own pytest plugin.
 
-    A plugin's requirements have broken variants instead, in tests/certify.
+    A plugin's requirements have broken variants instead, in tests/certify. The reference has no
+    share groups, so test_share_groups_soak.py shows those checks to fail.
     """
     return {
         argument.value
@@ -31,7 +32,8 @@ def requirements_with_a_check():
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == "requirement"
         for argument in node.args
-        if isinstance(argument, ast.Constant) and not argument.value.startswith(("RSM-", "RLMM-"))
+        if isinstance(argument, ast.Constant)
+        and not argument.value.startswith(("RSM-", "RLMM-", "SHARE-"))
     }
 
 

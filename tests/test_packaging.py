@@ -33,7 +33,7 @@ def test_the_wheel_holds_every_source_and_data_file(wheel):
         for root in SOURCE_ROOTS
         for path in (CHECKOUT / root).rglob("*")
         if path.suffix
-        in (".py", ".toml", ".json", ".jsonl", ".java", ".go", ".jinja", ".ini", ".typed")
+        in (".py", ".toml", ".json", ".jsonl", ".java", ".go", ".sh", ".jinja", ".ini", ".typed")
     }
     assert packed == sources
     assert {Path(name).suffix for name in packed} >= {".toml", ".java", ".jinja", ".ini", ".typed"}

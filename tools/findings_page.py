@@ -8,8 +8,9 @@ from published import RELEASES, ROOT, checks_of, keyword_of, lists, load_repeats
 from tiercheck.catalogue.findings import NO_EARLIER_REPORT, load_findings
 from tiercheck.catalogue.impacts import worst_impact
 from tiercheck.catalogue.known_issues import known_issues_of
-from tiercheck.catalogue.model import Level, Nature
+from tiercheck.catalogue.model import Impact, Level, Nature
 from tiercheck.catalogue.requirements import load_catalogue
+from tiercheck.catalogue.triggers import load_triggers
 from tiercheck.report.defects import impact_of_issue
 from tiercheck.report.model import Verdict
 
@@ -71,7 +72,7 @@ def passes(report, entry):
 
 def page(reports):
     before, _, rest = PAGE.read_text().partition(BEGIN)
-    parts = [_counts(reports)]
+    parts = [_dangers(), "## Counts\n", _counts(reports)]
     for nature, (heading, meaning) in _NATURES.items():
         newest = standing(reports, nature)
         own = newest + [entries for entries in _of_kind(nature) if entries not in newest]
@@ -131,6 +132,22 @@ def _is_unreported(entries):
     return load_findings()[entries[0].id].first_report == NO_EARLIER_REPORT
 
 
+def _dangers():
+    lines = [
+        f"## What can lose or corrupt data in {RELEASES[-1]}\n",
+        "| Finding | Impact | Trigger | Workaround |",
+        "|---" * 4 + "|",
+    ]
+    for impact in (Impact.LOSES_DATA, Impact.SHOWS_WRONG_DATA):
+        for entries in defects():
+            newest = [each for each in entries if lists(each, RELEASES[-1])]
+            if newest and worst_impact(map(impact_of_issue, newest)) is impact:
+                name, trigger = entries[0].id, load_triggers()[entries[0].id]
+                cells = (impact.words.capitalize(), trigger.event, trigger.workaround)
+                lines.append(f"| [{name}](#{name}) | {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
 def _counts(reports):
     heads = [f"In {RELEASES[-1]}", "Of those, break a MUST", "Of those, no earlier report found"]
     heads += ["Only in older releases", f"Of those, only in {EARLY_ACCESS} (early access)"]
@@ -178,6 +195,8 @@ def _section(reports, entries):
             for each in variants
         ),
         _item("Versions", _versions(first)),
+        _item("Trigger", load_triggers()[first.id].event),
+        _item("Workaround", load_triggers()[first.id].workaround),
         _item("Set-up", finding.set_up),
         _item("Repeats", _rate(first)),
         _item("First report", finding.first_report),

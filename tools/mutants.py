@@ -60,6 +60,8 @@ def run_checks(name, selection, **options):
     with tempfile.TemporaryDirectory(prefix="tiercheck-mutant-") as folder:
         arguments = [*selection, "--disable-plugin-autoload", "-p", "tiercheck.pytest_plugin"]
         options |= {"target": "reference", "mutant": name, "seed": 1, "out": "run"}
+        if all_mutants()[name].breaks[0].startswith("UPG-"):
+            options["upgrade-from"] = "self"
         arguments += [f"--tiercheck-{key}={value}" for key, value in options.items()]
         run = FORKS.Process(target=run_pytest, args=(folder, arguments))
         run.start()

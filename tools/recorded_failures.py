@@ -1,4 +1,4 @@
-"""Which of the built-in checks have been seen to fail: on a mutant, on Kafka or on a plugin."""
+"""Which of the built-in checks have been seen to fail: on a mutant, Kafka, a plugin or a proxy."""
 
 import ast
 import json
@@ -7,6 +7,8 @@ import re
 from check_functions import SUITES, check_functions, function_of
 from published import REPORTS, checks_of, kafkas_reports
 from tiercheck.report.model import Verdict
+
+SHARE_GROUP_CHECKS = SUITES / "consumers/test_share_groups.py"
 
 
 def failed_on_a_mutant():
@@ -35,9 +37,14 @@ def tried_on_a_broken_plugin():
     return found
 
 
+def tried_through_a_lying_proxy():
+    """tests/test_share_groups_soak.py requires each of these to fail there."""
+    return {name for name, file in check_functions().items() if file == SHARE_GROUP_CHECKS}
+
+
 def never_seen_to_fail():
     failed = failed_on_a_mutant() | failed_on_kafka() | tried_on_a_broken_plugin()
-    return sorted(check_functions().keys() - failed)
+    return sorted(check_functions().keys() - failed - tried_through_a_lying_proxy())
 
 
 def requirement_of(check):

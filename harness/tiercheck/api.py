@@ -71,6 +71,7 @@ from tiercheck.runner.planning.marks import (
     disruptive,
     exclusive,
     fixed_scenario,
+    from_older_release,
     full_profile,
     needs,
     only_if_owed,
@@ -90,6 +91,7 @@ from tiercheck.wire.batches import Batch, ProducerStamp, build_batch
 from tiercheck.wire.codes import RETRIABLE_ERRORS, ErrorCode, Isolation, OffsetQuery, error_name
 from tiercheck.wire.compression import Codec
 from tiercheck.wire.ids import format_id
+from tiercheck.wire.metrics import Metric
 from tiercheck.wire.records import Record
 
 __all__ = [
@@ -122,6 +124,7 @@ __all__ = [
     "Inconclusive",
     "Isolation",
     "Log",
+    "Metric",
     "NoReply",
     "NodeAction",
     "NotApplicable",
@@ -175,6 +178,7 @@ __all__ = [
     "fixed_scenario",
     "fold",
     "format_id",
+    "from_older_release",
     "full_profile",
     "held_tiered_log",
     "judges",

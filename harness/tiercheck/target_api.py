@@ -16,6 +16,8 @@ from tiercheck.kafka.cluster_handle import (
     ClusterHandle,
     Control,
     Dialect,
+    MetricsSource,
+    Series,
     Simulator,
     StoreLocation,
 )
@@ -35,6 +37,7 @@ from tiercheck.targets.properties_cluster import PropertiesCluster
 from tiercheck.targets.survey.course import survey
 from tiercheck.targets.survey.given import Given
 from tiercheck.waiting.deadlines import Deadlines
+from tiercheck.wire.metrics import Metric
 
 __all__ = [
     "LOOPBACK",
@@ -54,6 +57,8 @@ __all__ = [
     "HarnessError",
     "KnownIssue",
     "ManagedCluster",
+    "Metric",
+    "MetricsSource",
     "MutantInfo",
     "NoReply",
     "NodeAction",
@@ -68,6 +73,7 @@ __all__ = [
     "Sasl",
     "Secret",
     "Security",
+    "Series",
     "ServerProcess",
     "Simulator",
     "Site",

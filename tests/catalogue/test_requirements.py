@@ -53,7 +53,7 @@ def test_select_takes_ids_and_areas_once_each_in_catalogue_order():
     [
         ("", "names nothing"),
         (" , ", "names nothing"),
-        ("OFF,TOM", "unknown area 'TOM'; choose from .*TOMB"),
+        ("OFF,TOM", "unknown area 'TOM'; .*TOMB"),
         ("OFF,LSO-99", "unknown requirement 'LSO-99'"),
     ],
 )

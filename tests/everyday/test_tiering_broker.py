@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from everyday.support import PATIENCE_S, producer, read, write
+from everyday.support import PATIENCE_S, consumer, producer, read, write
 from runner.support import eventually, is_alive
 from tiercheck_reference.testing import BrokerError, Offsets, TieringBroker
 
@@ -150,3 +150,38 @@ def test_a_killed_test_leaves_no_broker_and_no_folder(project):
     command.process.kill()
     eventually(lambda: not is_alive(broker), "the broker's end")
     assert list(project.temporary.iterdir()) == []
+
+
+def test_a_failing_store_holds_reads_back_until_it_is_healed(broker, topic):
+    broker.create_topic(topic)
+    write(broker, topic, ("a", "1"))
+    broker.evict(topic)
+    broker.fail_store()
+    try:
+        with pytest.raises(BrokerError, match="uploads fail"):
+            broker.evict(topic)
+        with consumer(broker, topic) as client:
+            client.subscribe([topic])
+            eventually(
+                lambda: client.poll(0.05) or "made reads fail" in broker.log_text(), "a failed read"
+            )
+            assert client.poll(0) is None
+            broker.heal_store("reads")
+            assert client.poll(PATIENCE_S).value() == b"1"
+    finally:
+        broker.heal_store()
+
+
+def test_a_slow_store_holds_uploads_back_until_it_is_healed(broker, topic):
+    broker.create_topic(topic, {"local.retention.bytes": 1})
+    broker.slow_store(3600, "uploads")
+    try:
+        write(broker, topic, ("a", "1"))
+        broker.seal(topic)
+        write(broker, topic, ("b", "2"))
+        assert (read(broker, topic)[0], broker.offsets(topic)) == ((0, "a", "1"), (0, 0, 2))
+    finally:
+        broker.heal_store()
+    eventually(lambda: broker.offsets(topic) == (0, 1, 2), "the sealed segment's eviction")
+    with pytest.raises(ValueError, match="not 'writes'"):
+        broker.fail_store("writes")

@@ -106,9 +106,16 @@ class Member:
         """The offset, or the error."""
         shape = messages.OFFSET_FETCH.request.OffsetFetchRequestTopic
         topics = [shape(name="t", partition_indexes=[0])]
-        reply = await self.send(
-            messages.OFFSET_FETCH, group_id="g", topics=topics, require_stable=stable
-        )
+        if self.version < 8:
+            reply = await self.send(
+                messages.OFFSET_FETCH, group_id="g", topics=topics, require_stable=stable
+            )
+        else:
+            shape = messages.OFFSET_FETCH.request.OffsetFetchRequestGroup
+            topics = [shape.OffsetFetchRequestTopics(name="t", partition_indexes=[0])]
+            groups = [shape(group_id="g", topics=topics)]
+            whole = await self.send(messages.OFFSET_FETCH, groups=groups, require_stable=stable)
+            (reply,) = whole.groups
         answer = reply.topics[0].partitions[0]
         return Code(answer.error_code).name if answer.error_code else answer.committed_offset
 

@@ -60,7 +60,6 @@ def test_without_a_file_it_tiers_on_loopback():
         "listeners=127.0.0.1:19092",
         "listeners=SSL://127.0.0.1:19092",
         "listeners=CONTROLLER://127.0.0.1:19093",
-        "log.dirs=one,two",
         'log.dirs="data"',
         "log.local.retention.ms=-1",
         "remote.log.storage.manager.class.name=com.acme.Rsm",

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tiercheck.stress.broker_log import unexplained_errors
+from tiercheck.stress.broker_log import skipped_markers, unexplained_errors
 from tiercheck.stress.load import Disturbance
 
 
@@ -27,3 +27,12 @@ def test_a_fault_explains_neither_another_topic_nor_a_mistake(tmp_path, faulted,
     )
     errors = unexplained_errors(log, [(0, 0), (50, log.stat().st_size)], load)
     assert [listed in error.line for error in errors] == [True] * bool(listed)
+
+
+def test_the_partitions_that_got_no_marker_are_read_from_kafkas_line(tmp_path):
+    (log := tmp_path / "broker.log").write_text(
+        "INFO Couldn't find leader endpoint for partitions Set(a.b-c-3, a-1-11) while trying\n"
+        "INFO Removed fetcher for partitions Set(other-1)\n"
+        "INFO Couldn't find leader endpoint for partitions HashSet(d-0) while trying\n"
+    )
+    assert skipped_markers(log) == {("a.b-c", 3), ("a-1", 11), ("d", 0)}

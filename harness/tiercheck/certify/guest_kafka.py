@@ -3,6 +3,7 @@
 import os
 
 from tiercheck.certify.preflight import FirstWrite
+from tiercheck.infra.provision.cache import Progress
 from tiercheck.kafka.cluster_handle import StoreLocation
 from tiercheck.plugin.jvm import bare_environment
 from tiercheck.plugin.sandbox import Sandbox
@@ -22,6 +23,9 @@ class KafkaWithPlugin(KafkaTarget):
         self.plugin = subject.class_name.rpartition(".")[2]
         self._subject = subject
         self._first_write = first_write
+
+    def prepare_metrics(self, progress: Progress) -> None:
+        """Fetches nothing, since the broker's metrics say nothing about a plugin."""
 
     def cluster(self, site: Site) -> ManagedCluster:
         """Return a broker whose plugin has a sandbox of its own."""

@@ -12,22 +12,28 @@ from tiercheck.checks.faults.control_plane import ControlPlane
 from tiercheck.checks.faults.network import Network
 from tiercheck.checks.faults.s3 import S3Faults
 from tiercheck.checks.faults.store import StoreFaults
+from tiercheck.checks.fetch_session import FetchSession
 from tiercheck.checks.group import Group
 from tiercheck.checks.log import Log, Topic
+from tiercheck.checks.operating.log_folders import LogFolders
+from tiercheck.checks.operating.metrics import Metrics
+from tiercheck.checks.operating.upgrades import Upgrades
+from tiercheck.checks.share_group import ShareGroup
 from tiercheck.checks.topic_admin import serving_error
 from tiercheck.checks.writer import TransactionalWriter, Writer
-from tiercheck.errors import HarnessError, TargetUnavailable
+from tiercheck.errors import HarnessError
 from tiercheck.faults.resource_use import ResourceUse
 from tiercheck.kafka.admin import Answer, Settings, shows
 from tiercheck.kafka.cluster_handle import Capability, Control
 from tiercheck.kafka.nodes import Nodes
+from tiercheck.kafka.probe import DEFAULT_MAX_BYTES
 from tiercheck.kafka.reader import PartitionReader
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Inconclusive, NotRun, Unsupported
 from tiercheck.tiering.cold_reads import EVICT
 from tiercheck.tiering.topic_settings import for_new_topic, sealing_of, showable
 from tiercheck.waiting.waits import nothing
-from tiercheck.wire.codes import ConfigResource, ErrorCode
+from tiercheck.wire.codes import ConfigResource, ErrorCode, Isolation
 from tiercheck.wire.compression import Codec
 
 # Spans of time, for settings and for the timestamps of records.
@@ -64,7 +70,6 @@ RESUME_CLEANING: Settings = {"min.cleanable.dirty.ratio": 0}
 ONLY_OWN_TOPICS = "on a cluster that it did not start, tiercheck reads only its own topics"
 
 _CLUSTER_DEFAULTS = ""
-_EXIT = "exited with status"  # in what a server's process says of its own end
 
 
 class Cluster:
@@ -72,8 +77,9 @@ class Cluster:
 
     All that it creates or changes is undone when the check ends. Its attributes are `wait`
     (`Waits`), `faults` (`StoreFaults`), `s3_faults` (`S3Faults`), `network` (`Network`),
-    `control_plane` (`ControlPlane`), `probe` (`Probe`), the target's `dialect`, the `topics` so
-    far, and a seeded `random`.
+    `control_plane` (`ControlPlane`), `metrics` (`Metrics`), `upgrades` (`Upgrades`), `log_folders`
+    (`LogFolders`), `probe` (`Probe`), the target's `dialect`, the `topics` so far, and a seeded
+    `random`.
     """
 
     def __init__(self, context: Context) -> None:
@@ -85,6 +91,9 @@ class Cluster:
         self.s3_faults = S3Faults(context)
         self.network = Network(context, self.s3_faults)
         self.control_plane = ControlPlane(context, self.new_name, self.try_create_topic)
+        self.metrics = Metrics(context)
+        self.upgrades = Upgrades(context)
+        self.log_folders = LogFolders(context)
         self.topics: list[Topic] = []
         self._context = context
         self._prefix = f"{context.handle.name_prefix}-{secrets.token_hex(5)}"
@@ -94,7 +103,7 @@ class Cluster:
         # With one leader, a fetch can name several partitions and a control shares its timers.
         replicas = self.dialect.replicas
         self._replicas = SystemRandom().sample(replicas, len(replicas))
-        self._groups: list[Group] = []
+        self._groups: list[Group | ShareGroup] = []
         self._changed_settings: dict[str, set[str]] = {}  # by the name of the broker resource
 
     def has(self, need: Capability | Control) -> bool:
@@ -216,8 +225,25 @@ class Cluster:
         """A new consumer group that reads the topic. A `name` must come from `new_name`."""
         if name is not None and not name.startswith(self._prefix):
             raise HarnessError(f"the group name {name!r} must begin with one from new_name()")
-        self._groups.append(Group(name or self.new_name(), topic, self._context))
-        return self._groups[-1]
+        self._groups.append(group := Group(name or self.new_name(), topic, self._context))
+        return group
+
+    def share_group(
+        self, log: Log, isolation: Isolation = Isolation.READ_UNCOMMITTED
+    ) -> ShareGroup:
+        """A new share group that reads this log, which must be its topic's only one."""
+        self._groups.append(group := ShareGroup(self.new_name(), log, isolation, self._context))
+        return group
+
+    def fetch_session(
+        self,
+        logs: Sequence[Log],
+        isolation: Isolation = Isolation.READ_UNCOMMITTED,
+        *,
+        max_bytes: int = DEFAULT_MAX_BYTES,
+    ) -> FetchSession:
+        """A new fetch session that begins at each log's start. The logs need one leader."""
+        return FetchSession(self._context, logs, isolation, max_bytes)
 
     def writer(
         self,
@@ -282,13 +308,11 @@ class Cluster:
 
         That is then the check's to judge. A start that is only slow is still an error.
         """
-        try:
-            self.restart(kill=kill)
-        except TargetUnavailable as error:
-            if _EXIT not in str(error).partition("\n")[0]:
-                raise
-            return self.loss_of_broker()
-        return ""
+        if not (exit_line := self._context.try_restart(kill=kill)):
+            self.wait.witness(
+                "the broker was killed and started" if kill else "the broker restarted"
+            )
+        return exit_line
 
     def resource_use(self) -> list[ResourceUse]:
         """The memory, threads and open files of each broker process, at this moment.
@@ -304,12 +328,7 @@ class Cluster:
 
         Once the check has seen the loss, it is the check's to judge and no longer an error.
         """
-        context = self._context
-        if not context.has_own_cluster:
-            raise HarnessError("a check must be marked @own_cluster to risk its broker")
-        failure = context.cluster_control.failure()
-        context.saw_loss_of_broker = bool(failure)
-        return failure.partition("\n")[0]
+        return self._context.loss_of_broker()
 
     @contextmanager
     def paused(self) -> Iterator[None]:

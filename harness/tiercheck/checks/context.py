@@ -8,7 +8,7 @@ from random import Random
 from packaging.version import Version
 
 from tiercheck.checks.writer import TransactionalWriter, Writer
-from tiercheck.errors import HarnessError
+from tiercheck.errors import HarnessError, TargetUnavailable
 from tiercheck.faults.cluster_control import ClusterControl
 from tiercheck.faults.nodes import NodeAction
 from tiercheck.faults.service import GateService, remote_gate
@@ -34,6 +34,8 @@ from tiercheck.tiering.finished_uploads import FinishedUploads
 from tiercheck.tiering.opaque_layout import OpaqueLayout
 from tiercheck.waiting.clock import ProxiedClock, SystemClock
 from tiercheck.waiting.waits import Waits
+
+_EXIT = "exited with status"  # in what a server's process says of its own end
 
 
 def lack_of(
@@ -164,6 +166,24 @@ class Context:
         self.cluster_control.restart(kill, wipe)
         self.session.reset()
         self.drop_default_writer()
+
+    def try_restart(self, *, kill: bool = False) -> str:
+        """Restarts the check's own broker, and says how it has exited if it refuses to start."""
+        try:
+            self.restart(kill=kill)
+        except TargetUnavailable as error:
+            if _EXIT not in str(error).partition("\n")[0]:
+                raise
+            return self.loss_of_broker()
+        return ""
+
+    def loss_of_broker(self) -> str:
+        """Says how the check's own broker ended, which is then the check's to judge."""
+        if not self.has_own_cluster:
+            raise HarnessError("a check must be marked @own_cluster to risk its broker")
+        failure = self.cluster_control.failure()
+        self.saw_loss_of_broker = bool(failure)
+        return failure.partition("\n")[0]
 
     @cached_property
     def layout(self) -> Layout:

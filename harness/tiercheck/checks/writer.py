@@ -1,7 +1,7 @@
 """Ordinary writes, through confluent-kafka."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -160,6 +160,27 @@ class TransactionalWriter(Writer):
     def abort(self) -> int:
         """Aborts the open transaction, waits for its marker, and returns the marker's offset."""
         return self._end(commit=False)
+
+    @contextmanager
+    def committing(self) -> Iterator[None]:
+        """Asks for the commit before the block, and sees it through afterwards.
+
+        It does not look at the partition, which may have no leader until the block has run.
+        """
+        if self._open is None:
+            raise ValueError("no transaction is open")
+        (_, ledger, records), self._open = self._open, None
+        try:
+            self._producer.commit_transaction(self._wait.deadlines.prompt_s)
+            is_answered = True
+        except KafkaException as exception:
+            if not exception.args[0].retriable():
+                raise
+            is_answered = False  # a coordinator may reply only once the markers are written
+        yield
+        if not is_answered:
+            self._complete("EndTxn", self._producer.commit_transaction)
+        ledger.commit(records)
 
     def close(self) -> None:
         """Aborts any open transaction, and closes the producer."""

@@ -6,11 +6,13 @@ import re
 import shutil
 import textwrap
 
+from tiercheck.catalogue.bug_report import bug_report
 from tiercheck.catalogue.confirmations import Confirmation, load_confirmations
 from tiercheck.catalogue.findings import load_findings
 from tiercheck.catalogue.known_issues import known_issues_of, targets_with_known_issues
 from tiercheck.catalogue.model import KnownIssue, Level, Requirement, Scope
 from tiercheck.catalogue.requirements import load_whole_catalogue
+from tiercheck.catalogue.triggers import load_triggers
 from tiercheck.errors import UsageError
 from tiercheck.report.defects import impact_of_issue
 
@@ -38,6 +40,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a requirement such as LSO-02, a ticket such as KAFKA-20732, or a finding's name",
     )
+    parser.add_argument(
+        "--issue",
+        action="store_true",
+        help="print a finding as a report that is ready to file, in Markdown",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
@@ -48,13 +55,24 @@ def main(args: argparse.Namespace) -> int:
     # A link to a ticket, or to a finding in the manual, ends in its name.
     wanted = _key(re.split(r"[/#]", typed.rstrip("/"))[-1][:_LONGEST_NAME])
     if requirement := next((r for name, r in requirements.items() if _key(name) == wanted), None):
+        if args.issue:
+            own = dict.fromkeys(i.finding for _, i in entries if requirement.id in i.requirements)
+            raise UsageError(
+                f"--issue takes a finding, and {requirement.id} is a requirement; "
+                + (f"its findings are {', '.join(own)}" if own else "it has no finding")
+            )
         _print_requirement(requirement, entries)
     elif found := [
         each for name, named in findings.items() if _key(name) == wanted for each in named
     ]:
         for place, (target, finding) in enumerate(dict.fromkeys(found)):
             print("\n" * bool(place), end="")
-            _print_finding(target, [i for t, i in entries if (t, i.finding) == (target, finding)])
+            issues = [i for t, i in entries if (t, i.finding) == (target, finding)]
+            issues.sort(key=lambda issue: issue.variant_of is not None)
+            if args.issue:
+                print(bug_report(issues, target), end="")
+            else:
+                _print_finding(target, issues)
     else:
         raise _unknown(typed, wanted, [*requirements, *findings])
     return 0
@@ -108,7 +126,7 @@ def _print_requirement(requirement: Requirement, entries: list[_Entry]) -> None:
 
 
 def _print_finding(target: str, issues: list[KnownIssue]) -> None:
-    first, *variants = sorted(issues, key=lambda issue: issue.variant_of is not None)
+    first, *variants = issues
     print(f"Finding on {target}: {first.id}")
     _print_issue(first, is_in_its_finding=True)
     for variant in variants:
@@ -128,6 +146,7 @@ def _tried(confirmation: Confirmation) -> str:
 def _print_issue(issue: KnownIssue, *, is_in_its_finding: bool = False) -> None:
     is_repeat = is_in_its_finding and issue.variant_of
     finding = None if is_repeat else load_findings().get(issue.finding)
+    trigger = None if is_repeat else load_triggers().get(issue.finding)
     requirement = load_whole_catalogue().requirements[issue.requirement]
     breaks = f"{requirement.id} ({requirement.level}) {requirement.title}"
     seen, others = ", ".join(issue.seen_on or ()), " and ".join(issue.requirements[1:])
@@ -145,6 +164,8 @@ def _print_issue(issue: KnownIssue, *, is_in_its_finding: bool = False) -> None:
         variant=f"it counts as one defect with {issue.variant_of}"
         if issue.variant_of and not is_repeat
         else None,
+        trigger=trigger.event if trigger else None,
+        avoid=trigger.workaround if trigger else None,
         setup=finding.set_up if finding and not issue.variant_of else None,
         ticket=issue.ticket,
         reported=finding.first_report if finding else None,

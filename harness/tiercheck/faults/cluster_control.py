@@ -21,6 +21,12 @@ class ClusterControl(Protocol):
     def act_on(self, action: NodeAction, node_id: int) -> None:
         """Disturbs or restores one of several nodes."""
 
+    def choose_release(self, is_older: bool, node_id: int = 0) -> None:
+        """Decides which release this node, or without an ID each, runs from its next start on."""
+
+    def restart_controller(self) -> None:
+        """Starts the controller anew on the release that was chosen for all, if it runs apart."""
+
     def resource_use(self) -> list[ResourceUse]:
         """Measures each broker process. One in a container, or not started by us, is left out."""
 

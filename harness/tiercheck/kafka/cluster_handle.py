@@ -15,6 +15,7 @@ from tiercheck.stores.kinds import AnyPlace
 from tiercheck.stores.layouts import OPAQUE
 from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.wire.codes import OffsetQuery
+from tiercheck.wire.metrics import TOPIC_LABEL, Metric
 
 
 class Capability(StrEnum):
@@ -72,7 +73,10 @@ class Control(StrEnum):
     DATA_FOLDER = "access to a broker's data folder"
     BROKER_SETTINGS = "changing broker settings"
     OWN_CLUSTER = "starting another cluster"
-    # No target lists these six; `ClusterHandle.offers` works them out.
+    LOG_FOLDERS = "giving a broker a second log folder"
+    UPGRADE = "changing a node's release"
+    # No target lists these seven; `ClusterHandle.offers` works them out.
+    METRICS = "the broker's metrics"
     PLUGIN_FAULTS = "faults inside a plugin"  # the gate's whole set, of which S3 shows only some
     LAYOUT = "a store layout that tiercheck can read"
     SEALING = "sealing a segment"
@@ -165,6 +169,7 @@ class Dialect(msgspec.Struct, frozen=True):
     sealing: Sealing | None = None  # by default as in Kafka, at `segment_bytes`
     tiered_sealing: Sealing | None = None  # if it differs on a tiered topic
     setting_limits: tuple[SettingLimit, ...] = ()
+    smallest_segment_bytes: int = 0  # whatever a check asks for
     unshown_settings: frozenset[str] = frozenset()  # they take effect, but cannot be read back
 
     def sealing_for(self, settings: Mapping[str, object]) -> Sealing:
@@ -201,6 +206,21 @@ class StoreLocation(msgspec.Struct, frozen=True):
     has_proxy: bool = False  # the watch then sees the broker's reads
 
 
+class Series(msgspec.Struct, frozen=True):
+    """The samples that stand for one metric. Those that match are added up."""
+
+    name: str
+    labels: dict[str, str] = {}
+
+
+class MetricsSource(msgspec.Struct, frozen=True):
+    """Where a cluster serves its metrics in Prometheus's text format."""
+
+    urls: tuple[str, ...]  # one for each node, in the order of their IDs
+    series: dict[Metric, Series] | None = None  # None: every metric, as `Metric.series` names it
+    topic_label: str = TOPIC_LABEL
+
+
 class ClusterHandle(msgspec.Struct, frozen=True):
     """All that a check knows of a running cluster: how to reach it, and what it offers."""
 
@@ -214,6 +234,7 @@ class ClusterHandle(msgspec.Struct, frozen=True):
     client_link: Link | None = None
     store_link: Link | None = None
     addresses: dict[int, str] = {}  # HOST:PORT by node ID, if there are several nodes
+    metrics: MetricsSource | None = None
     security: Security = PLAINTEXT
     is_foreign: bool = False  # tiercheck did not start it, and disturbs nothing on it
     name_prefix: str = "tiercheck"  # of every topic, group and transactional ID
@@ -233,6 +254,8 @@ class ClusterHandle(msgspec.Struct, frozen=True):
             return Control.NODES in self.controls
         if need is Control.PLUGIN_FAULTS:
             return self.offers(Control.GATE) and not (self.store and self.store.is_tapped_by_proxy)
+        if need is Control.METRICS:
+            return self.metrics is not None
         if need is Control.LAYOUT:
             return self.store is not None and self.store.layout != OPAQUE
         if need is Control.FINISHED_UPLOADS:

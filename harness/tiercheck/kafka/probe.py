@@ -172,7 +172,7 @@ class Probe:
             for data in answered.partitions:
                 partition = TopicPartition(session.topic_in(answered), data.partition_index)
                 session.note_error(partition, data.error_code)
-                replies[partition] = _fetch_reply(data)
+                replies[partition] = fetch_reply_of(data)
                 if data.error_code or partition not in offsets:
                     continue
                 self._known_ends[partition, Isolation.READ_UNCOMMITTED] = data.high_watermark
@@ -368,7 +368,8 @@ def fetch_fields(
     }
 
 
-def _fetch_reply(data: Message) -> FetchReply:
+def fetch_reply_of(data: Message) -> FetchReply:
+    """One partition's part of a Fetch response. A corrupt batch fails the check."""
     raw = bytes(data.records or b"")
     return FetchReply(
         data.error_code,

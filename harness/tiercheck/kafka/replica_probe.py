@@ -142,6 +142,18 @@ class ReplicaProbe:
         reply = self._session.request(messages.FETCH, node, replica_id=as_replica, **fields)
         return int(reply.error_code or reply.responses[0].partitions[0].error_code)
 
+    def fetch_in_rack(
+        self, node: Address, partition: TopicPartition, offset: int, isolation: Isolation
+    ) -> probe.FetchReply:
+        """A consumer's Fetch that names a rack, and that a follower may therefore answer."""
+        fields = probe.fetch_fields(
+            ((partition, offset),), isolation, max_wait_ms=probe.ORDINARY_FETCH_WAIT_MS
+        )
+        reply = self._session.request(messages.FETCH, node, rack_id="tiercheck", **fields)
+        if not reply.responses:
+            return probe.FetchReply(reply.error_code, -1, -1, -1, (), (), 0, names_partition=False)
+        return probe.fetch_reply_of(reply.responses[0].partitions[0])
+
     def produce(
         self,
         node: Address,

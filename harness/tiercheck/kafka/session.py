@@ -103,6 +103,11 @@ class Session:
             self._agreed_versions[api] = agreed
         return agreed
 
+    def serves(self, api_key: int) -> bool:
+        """Whether the broker offers this API, which may be one that only librdkafka speaks."""
+        self.version_of(messages.METADATA)
+        return api_key in self._offered_versions
+
     def request(self, api: Api, node: Address | None = None, /, **fields: object) -> Message:
         """Sends a request with these fields to the node, by default to the bootstrap node."""
         version = self._served_version(api)

@@ -55,6 +55,7 @@ _MUST_AGREE: dict[str, Callable[[Part], object]] = {
     "target": lambda part: part.report.target.name,
     "target's version": lambda part: part.report.target.version,
     "store": lambda part: part.report.target.store,
+    "--upgrade-from": lambda part: part.report.target.upgraded_from,
     "plugin": lambda part: part.report.target.plugin,
     "mutant": lambda part: (mutant := part.report.target.mutant) and mutant.name,
     "seed": lambda part: part.report.seed,

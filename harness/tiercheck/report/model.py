@@ -107,6 +107,7 @@ class TargetInfo(msgspec.Struct, frozen=True):
     mutant: MutantInfo | None = None
     quirks: tuple[QuirkInfo, ...] = ()
     not_found: tuple[NotFound, ...] = ()
+    upgraded_from: str = ""  # as `--upgrade-from` names it
 
     @property
     def title(self) -> str:

@@ -28,13 +28,17 @@ class Sharing(StrEnum):
 
 
 class ClusterRequest(msgspec.Struct, frozen=True):
-    """The cluster that a check needs. The last three fields are for a cluster of its own."""
+    """The cluster that a check needs. All but the first two fields are for one of its own."""
 
     kind: ClusterKind
     sharing: Sharing
     settings: dict[str, str] = {}
     store: str | None = None
     has_links: bool = False
+    has_metrics: bool = False
+    begins_on_older: bool = False  # on the release of `--upgrade-from`
+    own_nodes: int = 1
+    log_folders: int = 1
 
 
 class Work(NamedTuple):

@@ -13,6 +13,7 @@ from tiercheck.report.model import CheckResult, LoadReport, Shard, Timeline
 from tiercheck.runner.cluster_requests import Work
 
 NEEDS_FULL_PROFILE = "it is checked only by the full profile"
+NEEDS_OLDER_RELEASE = "it is checked only with --upgrade-from"
 NEEDS_STRESS_PROFILE = "it is checked only by the stress profile"
 
 
@@ -40,6 +41,8 @@ class RunHandle(msgspec.Struct, frozen=True):
     uses_shipped_corpus: bool = True
     corpus_folder: str | None = None  # the user's
     kept_corpus_folder: str | None = None
+    upgrades: bool = False  # it has `--upgrade-from`
+    older_known_issues: tuple[KnownIssue, ...] = ()  # of that release
 
     def catalogue(self) -> Catalogue:
         return load_whole_catalogue().extended(catalogue_of((), self.own_requirements))

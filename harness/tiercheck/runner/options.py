@@ -58,6 +58,7 @@ class RunOptions:
     corpus: Path | None = None
     keep_corpus: Path | None = None
     no_shipped_corpus: bool = False
+    upgrade_from: str | None = None
 
     def __post_init__(self) -> None:
         if self.profile == STRESS and not self.duration:
@@ -93,6 +94,7 @@ class RunOptions:
             words += ("--duration", f"{self.duration:g}s")
             words += ("--rate", str(self.rate)) if self.rate else ()
         words += [w for n in TEAM_FLAGS for path in getattr(self, n) for w in (f"--{n}", str(path))]
+        words += ("--upgrade-from", self.upgrade_from) if self.upgrade_from else ()
         words += ("--corpus", str(self.corpus)) if self.corpus else ()
         words += ("--no-shipped-corpus",) if self.no_shipped_corpus else ()
         selection: tuple[str, ...] = ("--only", result.requirement, "--seed", str(self.seed))
@@ -154,6 +156,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "the object store behind the target (default: dir)",
     },
     "mutant": {"metavar": "NAME", "help": "give the reference broker a named defect"},
+    "upgrade_from": {
+        "metavar": "VERSION",
+        "help": "also judge an upgrade from this release, or from this install of the reference",
+    },
     "profile": {"choices": PROFILES, "help": "which checks to run (default: quick)"},
     "only": {"metavar": "IDS", "help": "requirements or areas, such as LSO-02,TOMB"},
     "seed": {"type": _seed, "metavar": "N", "help": "repeat an earlier run's random choices"},

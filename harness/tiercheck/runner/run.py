@@ -85,6 +85,8 @@ class Run(RunCalls):
         self._catalogue = part.catalogue if part else load_catalogue().extended(self._own_catalogue)
         self.only = None if options.only is None else self._catalogue.select(options.only)
         self.target = part.target if part else choose_target(options, self._catalogue)
+        if options.upgrade_from is not None:
+            self.target.upgrade_from(options.upgrade_from)
         check_own_suites(options.suite, self._catalogue)
         check_corpus_options(options, self.target)
         self._own_issues = () if options.no_known_issues else self.target.known_issues()
@@ -255,6 +257,8 @@ class Run(RunCalls):
             uses_shipped_corpus=not self.options.no_shipped_corpus,
             corpus_folder=_absolute(self.options.corpus),
             kept_corpus_folder=_absolute(self.options.keep_corpus),
+            upgrades=self.options.upgrade_from is not None,
+            older_known_issues=self.target.older_known_issues(),
         )
         serve(server, RunCalls, self)
 
@@ -322,6 +326,7 @@ class Run(RunCalls):
                 self._mutant,
                 self._quirks,
                 self._not_found,
+                self.options.upgrade_from or "",
             ),
             seed=self.options.seed,
             results=results,

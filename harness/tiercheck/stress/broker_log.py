@@ -1,4 +1,4 @@
-"""Finds the errors in a broker's log that nothing which was done to it explains."""
+"""What a broker's log tells of a round: errors that no fault explains, and skipped markers."""
 
 import re
 from bisect import bisect_right
@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import chain, pairwise
 from pathlib import Path
 
+from tiercheck.kafka.session import TopicPartition
 from tiercheck.report.model import LoggedError
 from tiercheck.stress.load import Load
 
@@ -18,6 +19,19 @@ _PROGRAMMING_ERROR = re.compile(
 _HEAD_BYTES = 160  # the level stands near the start of its line
 _VARYING = re.compile(r"[\w.-]*stress-[\w-]+|[\w-]{22}\b|\d+")
 _MOST_SHAPES, _MOST_CHARACTERS = 20, 300
+_SKIPPED_MARKERS = re.compile(rb"Couldn't find leader endpoint for partitions \w*Set\(([^)]*)\)")
+
+
+def skipped_markers(log: Path) -> set[TopicPartition]:
+    """The partitions of which Kafka's coordinator says that it sent them no transaction marker."""
+    with log.open("rb") as lines:
+        lists = [
+            found[1].decode(errors="replace")
+            for found in map(_SKIPPED_MARKERS.search, lines)
+            if found
+        ]
+    names = re.findall(r"([\w.-]+)-(\d+)(?:,|$)", ",".join(lists))
+    return {TopicPartition(topic, int(index)) for topic, index in names}
 
 
 def unexplained_errors(log: Path, sizes: list[tuple[int, int]], load: Load) -> list[LoggedError]:

@@ -24,6 +24,7 @@ from tiercheck.report.text import counted
 from tiercheck.scenarios.needs import follows_kafka
 from tiercheck.scenarios.played import ScenarioRunner
 from tiercheck.scenarios.playing.testbed import Testbed
+from tiercheck.stress.broker_log import skipped_markers
 from tiercheck.stress.judging.evidence import COLUMNS, excerpt_of, save_history
 from tiercheck.stress.judging.exercised import TopicKind
 from tiercheck.stress.judging.partitions import (
@@ -114,6 +115,8 @@ class Campaign:
             judgement = judge_partitions(load, tell)
             judgement.breaches += (Breach(*each) for each in played.seen.violations)
             judgement.breaches = [b for b in judgement.breaches if self.runner.applies(b.violation)]
+            if self.broker_log and judgement.breaches:
+                judgement.note_skipped_markers(skipped_markers(self.broker_log))
             judgement.witnesses[TopicKind.ANY] += played.seen.witnesses
             yield played, judgement
         finally:

@@ -101,7 +101,10 @@ class Nemesis:
         elif kind.stop is not None:
             steps = self._stop(kind.stop)
         elif kind.outage is not None:
-            steps = self._take_away(name, kind.outage, wipes=kind.need is Control.WIPE_NODE)
+            node_id = self._random.choice(list(load.addresses))
+            steps = self._take_away(
+                name, kind.outage, node_id, wipes=kind.need is Control.WIPE_NODE
+            )
         elif kind.moves_replicas:
             steps = self._move_replicas()
         else:
@@ -218,10 +221,12 @@ class Nemesis:
             self._recover(lambda: power.recover(hasten=True))
         window.end_ms = load.clock.now_ms()
 
-    def _take_away(self, name: str, action: NodeAction, *, wipes: bool) -> Steps[None]:
+    def _take_away(
+        self, name: str, action: NodeAction, node_id: int, *, wipes: bool = False
+    ) -> Steps[None]:
         load, act_on = self._load, self._load.testbed.act_on
         assert act_on is not None
-        node_id, began = self._random.choice(list(load.addresses)), load.spool.stamp()
+        began = load.spool.stamp()
         load.windows.append(window := Window(began.at_ms))
         load.outages.append(began)
         load.spool.add(events.NodeLeft, began.at_ms, began, node=node_id, how=name)

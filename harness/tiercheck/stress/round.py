@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from tiercheck.errors import TargetUnavailable
-from tiercheck.kafka.cluster_handle import Capability
+from tiercheck.kafka.cluster_handle import Capability, Control
 from tiercheck.kafka.permissions import Forbidden
 from tiercheck.kafka.transport import BadReply
 from tiercheck.outcomes import Inconclusive, PromiseBroken, Violation
@@ -26,6 +26,7 @@ from tiercheck.stress.monitor import Monitor
 from tiercheck.stress.nemesis import Nemesis
 from tiercheck.stress.plan import ClientKind, ClientPlan
 from tiercheck.stress.scheduling import Scheduler, Steps, ThreadScheduler, TurnScheduler
+from tiercheck.stress.upgrading import RollingUpgrade
 
 _Client = Callable[[Load, ClientPlan], Steps[None]]
 
@@ -45,6 +46,7 @@ _LIVE_CLIENTS = _RAW_CLIENTS | {
     ClientKind.GROUP_MEMBER: consumers.be_a_member,
     ClientKind.SEEKING_READER: consumers.seek,
 }
+_LONGEST_UPGRADE_S = 600
 _OVERTIME_IN_PATIENCES = 4
 _LAST_REQUESTS_IN_PATIENCES = 8
 
@@ -120,7 +122,8 @@ class Round:
         if load.node_count > 1:
             scheduler.start("leaders", watch_leaders(load))
         yield from self._load_the_broker()
-        self._monitor.judge_resources(self.seen)
+        if not load.handle.offers(Control.UPGRADE):  # under which no process runs for long
+            self._monitor.judge_resources(self.seen)
         yield from Settling(raw, self._tell).run()
         if not load.handle.is_foreign and load.handle.offers(Capability.TIERING):
             self._tell("comparing the store with its metadata")
@@ -132,7 +135,9 @@ class Round:
 
     def _load_the_broker(self) -> Steps[None]:
         load, scheduler, clock = self.load, self._scheduler, self.load.clock
-        kinds, nemesis = _RAW_CLIENTS if load.context is None else _LIVE_CLIENTS, Nemesis(load)
+        kinds = _RAW_CLIENTS if load.context is None else _LIVE_CLIENTS
+        upgrades = load.handle.offers(Control.UPGRADE)
+        nemesis = RollingUpgrade(load) if upgrades else Nemesis(load)
         clients = {
             str(client): kinds[client.kind](load, client)
             for client in load.plan.clients
@@ -148,10 +153,10 @@ class Round:
             scheduler.start(name, steps)
         yield from load.rest(load.plan.seconds / load.beat_s)
         # A slow host may not have got to all that the requirements rest on.
-        overtime_s = _OVERTIME_IN_PATIENCES * patience_s(load)
+        overtime_s = _OVERTIME_IN_PATIENCES * patience_s(load) + upgrades * _LONGEST_UPGRADE_S
         yield from load.rest(
             (overtime_s if load.context else load.plan.seconds) / load.beat_s,
-            unless=lambda: not nemesis.owed and self._monitor.has_steady_stretch,
+            unless=lambda: not nemesis.owed and (upgrades or self._monitor.has_steady_stretch),
         )
         load.is_ending, self._monitor.is_sampling = True, False
         self._loaded_s, self._acknowledged = (

@@ -46,6 +46,9 @@ class Site:
     store: str = DEFAULT_STORE  # the kind, whose backend is provisioned
     toxiproxy: Path | None = None  # the program, if the cluster is to have its links
     nodes: int = 1  # more only for `Target.replicated_cluster`
+    has_metrics: bool = False  # a check may read them, so they are worth their cost
+    log_folders: int = 1  # within the data folder, if there are several
+    begins_on_older: bool = False  # on the release of `Target.upgrade_from`
 
     @property
     def node_ids(self) -> range:
@@ -157,6 +160,18 @@ class Target(ABC):
         """Returns the areas whose `kafka-design` requirements it owes, or None for all."""
         return self.design_areas
 
+    def upgrade_from(self, older: str) -> None:
+        """Takes the value of `--upgrade-from`, before `prepare`. Raises `UsageError`.
+
+        A site with `begins_on_older` must then get a `ProcessCluster` on which
+        `begin_on_older_release` has been called.
+        """
+        raise UsageError(f"--upgrade-from: the target {self.name} cannot be upgraded")
+
+    def older_known_issues(self) -> tuple[KnownIssue, ...]:
+        """Returns the breaches that are known of the release that it is upgraded from."""
+        return ()
+
     def mutant_info(self) -> MutantInfo | None:
         """The chosen mutant, and whether its patch has run so far."""
         return None
@@ -171,6 +186,9 @@ class Target(ABC):
 
     def prepare_store(self, store: str, progress: Progress) -> None:  # noqa: B027
         """Called before each cluster, since a check may ask for another store than the run's."""
+
+    def prepare_metrics(self, progress: Progress) -> None:  # noqa: B027
+        """Called before each cluster whose site has `has_metrics`, for what only that needs."""
 
     @abstractmethod
     def cluster(self, site: Site) -> ManagedCluster:

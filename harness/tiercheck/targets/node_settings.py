@@ -51,12 +51,15 @@ REPLICATED = {
 }
 
 
-def node_settings(*, port: int, controller_port: int, data_folder: Path) -> dict[str, str]:
+def node_settings(
+    *, port: int, controller_port: int, data_folder: Path, log_folders: int = 1
+) -> dict[str, str]:
     """Returns the settings of a lone node that tiers to a folder, with short timers."""
+    several = [data_folder / f"logs-{number}" for number in range(1, log_folders + 1)]
     return {
         "process.roles": "broker,controller",
         "node.id": str(NODE_ID),
-        "log.dirs": str(data_folder),
+        "log.dirs": ",".join(map(str, several if log_folders > 1 else [data_folder])),
         "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller_port}",
         "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port}",
         "controller.listener.names": "CONTROLLER",

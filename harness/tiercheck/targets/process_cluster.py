@@ -3,13 +3,16 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tiercheck.errors import HarnessError, TargetUnavailable
 from tiercheck.faults.nodes import NodeControl
 from tiercheck.infra.process import ReservedPort, ServerProcess
 from tiercheck.infra.side_server import SideServer
-from tiercheck.kafka.cluster_handle import ClusterHandle
+from tiercheck.kafka.cluster_handle import ClusterHandle, Control
 from tiercheck.kafka.session import Session
 from tiercheck.kafka.transport import Address, NoReply, TcpTransport
 from tiercheck.targets.node_settings import NODE_ID
@@ -46,6 +49,31 @@ class ProcessCluster:
         self.start_timeout_s = start_timeout_s
         self._around = [around] if around else []
         self._reserved_ports = ports
+        self._releases: dict[bool, list[ServerProcess]] = {}  # by whether it is the older one
+        self._chosen: dict[int, ServerProcess] = {}  # for the next start, by place in `processes`
+
+    def begin_on_older_release(self, older: Sequence[ServerProcess]) -> None:
+        """Puts these processes in the place of its own, until `choose_release` says otherwise."""
+        self._releases = {False: self.processes, True: list(older)}
+        self.processes = list(older)
+        self.handle = replace(self.handle, controls=self.handle.controls | {Control.UPGRADE})
+
+    def choose_release(self, *, is_older: bool, node_id: int = 0) -> None:
+        """Decides what this node's process, or without an ID each, runs from its next start on."""
+        for index, process in enumerate(self._releases[is_older]):
+            if node_id in (0, index + NODE_ID):
+                self._chosen[index] = process
+
+    def restart_controller(self) -> None:
+        """Stops and starts each process beyond the last node."""
+        for index in range(len(self.handle.addresses) or 1, len(self.processes)):
+            _shut_down(self.processes[index])
+            self.start_process(index)
+
+    def start_process(self, index: int) -> None:
+        """Starts one of `processes`, on the release that is chosen for it, and does not wait."""
+        self.processes[index] = self._chosen.pop(index, self.processes[index])
+        self.processes[index].start(self.folder)
 
     def start(self) -> None:
         """Returns once every node lists itself in Metadata. Raises `TargetUnavailable`."""
@@ -87,7 +115,7 @@ class ProcessCluster:
 
     def stop(self) -> None:
         """Ends its processes and servers for good, and gives up its ports."""
-        for process in self.processes:
+        for process in chain(self.processes, *self._releases.values()):
             process.close()
         for servers in self._around:
             servers.stop()
@@ -117,8 +145,8 @@ class ProcessCluster:
             ) from expired
 
     def _start_processes(self) -> None:
-        for process in self.processes:
-            process.start(self.folder)
+        for index in range(len(self.processes)):
+            self.start_process(index)
         for node_id in self.handle.addresses or [NODE_ID]:
             self.wait_until_up(node_id)
 
@@ -150,8 +178,8 @@ class ProcessNodes:
 
     def start(self, node_id: int) -> None:
         """Starts the node's process unless it runs, and waits until the node lists itself."""
-        if not (process := self._process(node_id)).is_started:
-            process.start(self._cluster.folder)
+        if not self._process(node_id).is_started:
+            self._cluster.start_process(node_id - NODE_ID)
         self._cluster.wait_until_up(node_id)
 
     def pause(self, node_id: int) -> None:

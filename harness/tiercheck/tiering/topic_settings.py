@@ -12,6 +12,8 @@ _USUAL_BATCH_BYTES = 1024 * 1024
 def sealing_of(dialect: Dialect, settings: Settings, segment_bytes: int | None = None) -> Sealing:
     """How a new topic is sealed. Its segments are no smaller than the survey found possible."""
     sealing = dialect.sealing_for(settings)
+    if (segment_bytes or sealing.segment_bytes) < dialect.smallest_segment_bytes:
+        segment_bytes = dialect.smallest_segment_bytes
     if segment_bytes is None or (dialect.sealing and segment_bytes < sealing.segment_bytes):
         return sealing
     resized = replace(sealing, segment_bytes=segment_bytes)

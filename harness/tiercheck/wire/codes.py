@@ -203,3 +203,4 @@ class OffsetQuery(IntEnum):
 class ConfigResource(IntEnum):
     TOPIC = 2
     BROKER = 4
+    GROUP = 32

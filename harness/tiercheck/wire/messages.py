@@ -7,10 +7,12 @@ only to be read.
 
 import struct
 from functools import cache, lru_cache
+from types import new_class
 from typing import Any, NamedTuple
 
 from kafka.net.sasl.scram import ScramClient as ScramClient
 from kafka.protocol import admin, consumer, metadata, producer, sasl
+from kafka.protocol.api_message import ApiMessage
 
 from tiercheck.wire.codes import MalformedData
 from tiercheck.wire.counts import check_counts
@@ -47,13 +49,22 @@ class Api(NamedTuple):
         return str(self.request.name).removesuffix("Request")
 
 
+def _from_our_schemas(name: str) -> Api:
+    sides = (f"{name}Request", f"{name}Response")
+    source = {"load_json": "tiercheck.wire.schemas"}
+    return Api(*(new_class(side, (ApiMessage,), source) for side in sides))
+
+
 ADD_OFFSETS_TO_TXN = Api(producer.AddOffsetsToTxnRequest, producer.AddOffsetsToTxnResponse)
 ADD_PARTITIONS_TO_TXN = Api(producer.AddPartitionsToTxnRequest, producer.AddPartitionsToTxnResponse)
 ALTER_CONFIGS = Api(admin.AlterConfigsRequest, admin.AlterConfigsResponse)
 ALTER_PARTITION_REASSIGNMENTS = Api(
     admin.AlterPartitionReassignmentsRequest, admin.AlterPartitionReassignmentsResponse
 )
+ALTER_REPLICA_LOG_DIRS = Api(admin.AlterReplicaLogDirsRequest, admin.AlterReplicaLogDirsResponse)
 API_VERSIONS = Api(metadata.ApiVersionsRequest, metadata.ApiVersionsResponse)
+CONSUMER_GROUP_DESCRIBE = _from_our_schemas("ConsumerGroupDescribe")
+CONSUMER_GROUP_HEARTBEAT = _from_our_schemas("ConsumerGroupHeartbeat")
 CREATE_PARTITIONS = Api(admin.CreatePartitionsRequest, admin.CreatePartitionsResponse)
 CREATE_TOPICS = Api(admin.CreateTopicsRequest, admin.CreateTopicsResponse)
 DELETE_GROUPS = Api(admin.DeleteGroupsRequest, admin.DeleteGroupsResponse)
@@ -61,6 +72,7 @@ DELETE_RECORDS = Api(admin.DeleteRecordsRequest, admin.DeleteRecordsResponse)
 DELETE_TOPICS = Api(admin.DeleteTopicsRequest, admin.DeleteTopicsResponse)
 DESCRIBE_CONFIGS = Api(admin.DescribeConfigsRequest, admin.DescribeConfigsResponse)
 DESCRIBE_GROUPS = Api(admin.DescribeGroupsRequest, admin.DescribeGroupsResponse)
+DESCRIBE_LOG_DIRS = Api(admin.DescribeLogDirsRequest, admin.DescribeLogDirsResponse)
 DESCRIBE_PRODUCERS = Api(admin.DescribeProducersRequest, admin.DescribeProducersResponse)
 ELECT_LEADERS = Api(admin.ElectLeadersRequest, admin.ElectLeadersResponse)
 END_TXN = Api(producer.EndTxnRequest, producer.EndTxnResponse)
@@ -90,6 +102,7 @@ SASL_AUTHENTICATE = Api(sasl.SaslAuthenticateRequest, sasl.SaslAuthenticateRespo
 SASL_HANDSHAKE = Api(sasl.SaslHandshakeRequest, sasl.SaslHandshakeResponse)
 SYNC_GROUP = Api(consumer.SyncGroupRequest, consumer.SyncGroupResponse)
 TXN_OFFSET_COMMIT = Api(producer.TxnOffsetCommitRequest, producer.TxnOffsetCommitResponse)
+UPDATE_FEATURES = Api(admin.UpdateFeaturesRequest, admin.UpdateFeaturesResponse)
 
 
 class RequestPrefix(NamedTuple):

@@ -1,5 +1,7 @@
 """TOMB: a deletion is seen by everyone who saw the value, and is never undone."""
 
+import pytest
+
 from tiercheck.api import (
     DAY_MS,
     KEEP_LOCAL,
@@ -9,6 +11,7 @@ from tiercheck.api import (
     Capability,
     Cluster,
     Control,
+    Entry,
     Log,
     Record,
     Waits,
@@ -94,6 +97,31 @@ def test_a_tombstone_removes_the_earlier_values_of_its_key(cluster: Cluster) -> 
     values += log.write(put("other", "in the same batch"), tombstone("other"))[:1]
     log.seal()
     expect_cleaned(log, values, "the values before the tombstones")
+
+
+@requirement("TOMB-02")
+@needs(Capability.COMPACTION, Capability.SEGMENTS)
+@judges("not-compacted")
+@pytest.mark.parametrize(
+    "entries",
+    [
+        pytest.param([put("a", "1"), tombstone("a")], id="one-key"),
+        pytest.param([put("a", "1"), put("b", "1"), tombstone("b"), tombstone("a")], id="two-keys"),
+        pytest.param([tombstone("a"), tombstone("a")], id="no-value"),
+    ],
+)
+def test_a_log_with_no_live_key_is_cleaned(
+    cluster: Cluster, wait: Waits, entries: list[Entry]
+) -> None:
+    # Nothing is sealed twice, since the first filler would then be a live key.
+    log, control = cluster.compacted_log(), cluster.compacted_log()
+    control.write(put("live", "value"))
+    first, first_of_control = (
+        each.write_segment(*([entry] for entry in entries)).records[:1] for each in (log, control)
+    )
+    control.wait_until_removed(first_of_control, "the same log with one live key was cleaned")
+    promise = "compaction removes the first record of a log whose every key is deleted"
+    wait.for_promise("not-compacted", promise, lambda: log.still_holds(first), nothing)
 
 
 @requirement("TOMB-03")

@@ -171,6 +171,7 @@ def run_facts(report: Report) -> dict[str, str]:
         "mutant": target.mutant.name if target.mutant else "",
         "store": target.store,
         "plugin": target.plugin,
+        "upgraded from": target.upgraded_from,
         "quirks": ", ".join(quirk.name for quirk in target.quirks),
         "profile": report.profile,
         "seed": str(report.seed),

@@ -33,7 +33,7 @@ def acquire(
     grant = remote(ClusterLender, coordinator).acquire(holder, request)
     if run.simulator is not None:
         grant = Grant(run.simulator.cluster, coordinator)
-    needs_nodes = request.kind is ClusterKind.THREE_NODES
+    needs_nodes = request.kind is ClusterKind.THREE_NODES or request.own_nodes > 1
     if grant is None or (needs_nodes and Control.NODES not in grant.handle.controls):
         raise NotRun(f"this target does not offer {Control.NODES}")
     return grant

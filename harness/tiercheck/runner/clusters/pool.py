@@ -206,6 +206,7 @@ class ClusterPool(ClusterLender):
                 running.start(on_loss, self._progress)
             else:
                 is_alike = not request.settings and site.store == self._target.options.store
+                is_alike &= not request.begins_on_older
                 running.start(on_loss, first=self._first if is_alike else None)
         except BaseException:
             running.stop() if running else server.close()
@@ -220,8 +221,12 @@ class ClusterPool(ClusterLender):
         target.prepare_store(store, progress)
         if store in BACKENDS:  # a running cluster brings its own, and a broker may have none
             BACKENDS[store].provision(progress)
-        if request.kind is ClusterKind.THREE_NODES:
+        nodes = 3 if request.kind is ClusterKind.THREE_NODES else request.own_nodes
+        if nodes > 1:
             target.prepare_nodes(progress)
+        # Most clusters of a full run serve one check each, and an agent would slow their starts.
+        if has_metrics := request.has_metrics or request.kind is not ClusterKind.OWN:
+            target.prepare_metrics(progress)
         name = f"{request.kind}-{next(self._serials[request.kind])}"
         name = "broker" if name == "broker-1" else name
         note_output(self._log_folder / f"{name}.log")  # however the target writes it
@@ -232,6 +237,9 @@ class ClusterPool(ClusterLender):
             gate,
             {**self._settings, **request.settings},
             store,
-            nodes=3 if request.kind is ClusterKind.THREE_NODES else 1,
+            nodes=nodes,
+            has_metrics=has_metrics,
+            log_folders=request.log_folders,
+            begins_on_older=request.begins_on_older,
             toxiproxy=provision_toxiproxy(progress) if request.has_links else None,
         )

@@ -22,6 +22,7 @@ from tiercheck.rpc.interface import serve
 from tiercheck.rpc.server import ControlServer
 from tiercheck.runner.clusters.watchdog import Watchdog
 from tiercheck.targets.base import ManagedCluster, ReplicatedCluster, Site, Supervised, Target
+from tiercheck.targets.process_cluster import ProcessCluster
 from tiercheck.targets.readiness import (
     broker_defaults,
     prove_nodes_ready,
@@ -128,6 +129,13 @@ class PooledCluster(ClusterControl):
         apply(cast(ReplicatedCluster, self._cluster).nodes, action, node_id)
         self._to_undo = [left for left in self._to_undo if left != (action, node_id)]
         self._watch_the_present_nodes()
+
+    def choose_release(self, is_older: bool, node_id: int = 0) -> None:
+        cast(ProcessCluster, self._cluster).choose_release(is_older=is_older, node_id=node_id)
+
+    def restart_controller(self) -> None:
+        with self._watching.paused():
+            cast(ProcessCluster, self._cluster).restart_controller()
 
     def resource_use(self) -> list[ResourceUse]:
         if self.handle.is_foreign:

@@ -22,6 +22,7 @@ from tiercheck.runner.planning.marks import Declaration
 from tiercheck.runner.planning.shards import property_seed
 from tiercheck.runner.timelines import timeline_of
 from tiercheck.scenarios.needs import follows_kafka
+from tiercheck.scenarios.played import ScenarioRunner
 from tiercheck.stress.campaign import Campaign, StressFind, StressOutcome
 from tiercheck.stress.judging.evidence import COLUMNS
 from tiercheck.stress.judging.exercised import StressWitness, TopicKind
@@ -29,6 +30,7 @@ from tiercheck.waiting.clock import SystemClock
 from tiercheck.waiting.waits import Waits
 
 _OF_QUOTAS = frozenset({"ISO-06", "ISO-07"})
+_UPGRADE_LOAD_S, _UPGRADE_RECORDS_PER_S = 10, 500  # it goes on until the upgrade has ended
 _ENDINGS = {
     kind.__name__: kind
     for kind in (NotRun, DeclaredLack, Unsupported, NotApplicable, Inconclusive, TargetUnavailable)
@@ -75,6 +77,14 @@ class Stress:
         self._nodes = 3 if declared.has_three_nodes else 1
         self._name = f"stress-on-{counted(self._nodes, 'node').replace(' ', '-')}"
         self._finds: list[StressFind] = []
+        if declared.begins_on_older:
+            self._name, self._peers = "rolling-upgrade", {declared.requirement}
+            self._seconds = _UPGRADE_LOAD_S
+            self._run = msgspec.structs.replace(
+                run,
+                known_issues=run.known_issues + run.older_known_issues,
+                records_per_s=run.records_per_s or _UPGRADE_RECORDS_PER_S,
+            )
 
     def require(self, topics: TopicKind, *witnesses: Witness | StressWitness) -> None:
         """Passes only if nothing broke the requirement, and such topics show each witness."""
@@ -143,7 +153,7 @@ class Stress:
             self._declared,
             needs=(),
             case_needs=(),
-            own_settings={} if is_own else None,
+            own_settings={} if is_own or self._declared.begins_on_older else None,
             wants_links=is_own,
         )
 
@@ -153,6 +163,7 @@ class Stress:
         with self._lease.hold(self._name, declared):
             context = self._lease.context
             assert context is not None
+            context.require(*[Control.UPGRADE] * declared.begins_on_older)
             log = Path(run.evidence_folder, f"{context.handle.name}.log")
             campaign = Campaign(
                 context,
@@ -170,11 +181,24 @@ class Stress:
                 Path(run.evidence_folder, self._name),
                 tries_quotas=not _OF_QUOTAS.isdisjoint(self._peers),
             )
+            if declared.begins_on_older:
+                self._blame_the_upgrade(outcome, campaign.runner)
             self._publish(outcome)
             shared.outcome = outcome
             if outcome.doubts and (loss := self._lease.loss_of_target()):
                 outcome.doubts.insert(0, str(loss))
                 context.saw_loss_of_broker = True
+
+    def _blame_the_upgrade(self, outcome: StressOutcome, runner: ScenarioRunner) -> None:
+        """What either release is known to do without an upgrade is for other checks to show."""
+        own, finds = self._declared.requirement, list(outcome.finds.values())
+        new = (find for find in finds if not runner.known_issue_of(find.violation))
+        outcome.finds = {
+            f"{own} {find.violation.requirement}": msgspec.structs.replace(
+                find, violation=msgspec.structs.replace(find.violation, requirement=own)
+            )
+            for find in new
+        }
 
     def _publish(self, outcome: StressOutcome) -> None:
         finds = list(outcome.finds.values())

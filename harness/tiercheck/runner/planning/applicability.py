@@ -16,19 +16,28 @@ from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, ColdReadPr
 from tiercheck.outcomes import NotApplicable, NotRun
 from tiercheck.plugin.subject import Stage
 from tiercheck.report.model import STRESS
-from tiercheck.runner.handle import NEEDS_FULL_PROFILE, NEEDS_STRESS_PROFILE, RunHandle
+from tiercheck.runner.handle import (
+    NEEDS_FULL_PROFILE,
+    NEEDS_OLDER_RELEASE,
+    NEEDS_STRESS_PROFILE,
+    RunHandle,
+)
 from tiercheck.runner.planning.doubted_queries import without_doubted_queries
 from tiercheck.runner.planning.marks import Declaration
 from tiercheck.scenarios.needs import for_scenarios, needs_of_playing
 
 Needs = Collection[Capability | Control]
 
+_OF_EVERY_CLUSTER = (Control.METRICS, Control.LOG_FOLDERS)  # if the first lacks one, all do
+
 
 def why_left_out(run: RunHandle, declared: Declaration) -> str:
     """Why the check is no part of this run, or nothing if it is."""
     if declared.stage is not None and declared.stage is not run.stage:
         return f"it is checked by the {declared.stage} stage"
-    if declared.is_stress or run.profile == STRESS:
+    if declared.begins_on_older and not run.upgrades:
+        return NEEDS_OLDER_RELEASE
+    if (declared.is_stress and not declared.begins_on_older) or run.profile == STRESS:
         return _why_no_part_of_stress(run, declared)
     if declared.stage is None and run.stage is not None:
         return _why_of_no_use_to_a_plugin(run, declared)
@@ -71,10 +80,13 @@ def require_runnable(run: RunHandle, declared: Declaration) -> None:
     if run.cluster is None:
         raise NotRun("this stage has no broker")
     if declared.own_settings is not None:
-        if declared.has_three_nodes:
+        if declared.has_three_nodes and not declared.begins_on_older:
             raise HarnessError("a check cannot have both @three_nodes and @own_cluster")
-        settings = [Control.BROKER_SETTINGS] if declared.own_settings else []
-        if lack := lack_of(run.cluster, [Control.OWN_CLUSTER, *settings]):
+        controls: list[Capability | Control] = (
+            [Control.BROKER_SETTINGS] if declared.own_settings else []
+        )
+        controls += [need for need in declared.needs if need in _OF_EVERY_CLUSTER]
+        if lack := lack_of(run.cluster, [Control.OWN_CLUSTER, *controls]):
             raise lack
     elif not declared.has_three_nodes:
         cluster_as_seen_by(run, declared, run.cluster)

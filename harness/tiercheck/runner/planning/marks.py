@@ -28,6 +28,7 @@ MARKERS = {
     "tiercheck_full_profile": "the check is left out of the quick profile",
     "tiercheck_own_cluster": "the check gets a cluster of its own, with these broker settings",
     "tiercheck_fixed_scenario": "the check plays a scenario from a file, and draws none",
+    "tiercheck_from_older_release": "the check gets a cluster on the release of --upgrade-from",
     "tiercheck_three_nodes": "the check runs on the run's cluster of three nodes",
 }
 
@@ -85,6 +86,15 @@ def three_nodes(check: Check) -> Check:
     return full_profile(check)
 
 
+def from_older_release(check: Check) -> Check:
+    """Gives the check a cluster of its own that begins on the release of `--upgrade-from`.
+
+    A run without that flag leaves the check out.
+    """
+    pytest.mark.tiercheck_from_older_release(check)
+    return check
+
+
 def fixed_scenario(check: Check) -> Check:
     """For a check that calls `explorer.play`. It runs as a fixed check does, not as a property."""
     pytest.mark.tiercheck_fixed_scenario(check)
@@ -121,11 +131,12 @@ class Declaration:
     rests_on: Collection[str] = ()  # the requirements that `only_if_owed` names
     is_stress: bool = False
     wants_links: bool = False  # on a cluster of its own, whether or not it needs them
+    begins_on_older: bool = False
 
     @property
     def runs_on_every_shard(self) -> bool:
         """Whether it draws what it does, so that each shard can draw something else."""
-        return self.is_property or self.is_stress
+        return self.is_property or (self.is_stress and not self.begins_on_older)
 
     def cluster_request(self) -> ClusterRequest:
         """What the check asks of the pool."""
@@ -139,6 +150,10 @@ class Declaration:
             dict(self.own_settings or {}),
             self.own_store,
             is_own and (self.wants_links or needs_links),
+            is_own and Control.METRICS in self.needs,
+            self.begins_on_older,
+            3 if is_own and self.has_three_nodes else 1,
+            2 if is_own and Control.LOG_FOLDERS in self.needs else 1,
         )
 
     def mistake(self, known_ids: Collection[str]) -> str:
@@ -176,6 +191,7 @@ def declaration_of(item: pytest.Item) -> Declaration | None:
     needed = (*_arguments(item, "tiercheck_needs"), *case_needs)
     fixtures = getattr(item, "fixturenames", ())
     is_fixed = item.get_closest_marker("tiercheck_fixed_scenario") is not None
+    upgrades = item.get_closest_marker("tiercheck_from_older_release") is not None
     return Declaration(
         requirement=named[0],
         further_requirements=tuple(named[1:]),
@@ -184,7 +200,8 @@ def declaration_of(item: pytest.Item) -> Declaration | None:
         rests_on=_arguments(item, "tiercheck_only_if_owed"),
         exclusive=item.get_closest_marker("tiercheck_exclusive") is not None,
         is_disruptive=item.get_closest_marker("tiercheck_disruptive") is not None,
-        own_settings=own_settings if own else None,
+        own_settings=own_settings if own or upgrades else None,
+        begins_on_older=upgrades,
         own_store=next((mark.args[1] for mark in own if mark.args[1]), None),
         is_full_only=item.get_closest_marker("tiercheck_full_profile") is not None,
         is_property="explorer" in fixtures and not is_fixed,

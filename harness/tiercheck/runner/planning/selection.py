@@ -39,7 +39,8 @@ class Selection:
         checks = [item for item in items if item in self.declared and item not in dropped]
         properties = sum(self.declared[item].is_property for item in checks)
         self.seconds_per_property = self._run.duration_s / max(properties, 1)
-        self._stress_checks = [self.declared[i] for i in checks if self.declared[i].is_stress]
+        stress_checks = (self.declared[item] for item in checks if self.declared[item].is_stress)
+        self._stress_checks = [each for each in stress_checks if not each.begins_on_older]
         work = {item: self._work(item) for item in checks}
         ordered = in_order(work, has_pool=self._run.has_pool, workers=workers)
         items[:] = [*(item for item in items if item not in self.declared), *ordered]

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tiercheck.catalogue.known.kafka.signatures import Fields, signature
 from tiercheck.history.anomalies import Anomaly, registered_kinds
 from tiercheck.history.check import HistoryJudge
@@ -19,6 +21,7 @@ from tiercheck.stress.judging.signatures import of_another_design
 from tiercheck.stress.load import Load
 
 # A log with this many has shown what is wrong with it, and each costs a search.
+_OF_A_LOST_MARKER = ("aborted-read", "frozen-last-stable-offset")
 _MOST_VIOLATIONS = 200
 _RECORDS_WORTH_A_COLLECTION = 1_000_000
 
@@ -41,6 +44,14 @@ class RoundJudgement:
         default_factory=lambda: defaultdict(Counter)
     )
     blocked: int = 0  # partitions whose witnesses do not count
+
+    def note_skipped_markers(self, partitions: set[TopicPartition]) -> None:
+        """Adds that cause to the breaches in these partitions that a lost marker can explain."""
+        for index, breach in enumerate(self.breaches):
+            if breach.partition in partitions and breach.violation.kind in _OF_A_LOST_MARKER:
+                fields = breach.violation.fields | {"marker_skipped": True}
+                violation = replace(breach.violation, fields=fields)
+                self.breaches[index] = breach._replace(violation=violation)
 
 
 def history_of(load: Load, name: TopicPartition) -> PartitionHistory:

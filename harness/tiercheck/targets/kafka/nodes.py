@@ -22,8 +22,8 @@ from tiercheck.targets.kafka.node_links import (
 from tiercheck.targets.node_settings import NODE_ID, REPLICATED
 from tiercheck.targets.properties_cluster import PropertiesCluster
 
-# Is given further JVM options and the properties file.
-JvmCommand = Callable[[Sequence[str], Path], Sequence[str]]
+# Is given a node's ID, further JVM options and the properties file.
+JvmCommand = Callable[[int, Sequence[str], Path], Sequence[str]]
 
 _START_TIMEOUT_S = 180
 _SETTINGS = REPLICATED | {
@@ -44,13 +44,19 @@ def add_lone_node(
     command: JvmCommand,
     settings: Mapping[str, str],
     zookeeper: Sequence[str],
+    older: JvmCommand | None = None,
 ) -> None:
-    """Adds a broker that is its own controller. `zookeeper` is as for `ZooKeeperServer`."""
+    """Adds a broker that is its own controller. `zookeeper` is as for `ZooKeeperServer`.
+
+    With `older`, the cluster begins on that release.
+    """
     chosen = cluster.settings(settings)
     if zookeeper:
         port = _add_zookeeper(cluster, zookeeper, cluster.ports.of(NODE_ID, "controller"))
         chosen = with_zookeeper(chosen, f"{LOOPBACK}:{port}")
-    cluster.add_process(label, partial(command, ()), chosen)
+    cluster.add_process(label, partial(command, NODE_ID, ()), chosen)
+    if older:
+        cluster.begin_on([partial(older, NODE_ID, ())])
 
 
 def add_linked_nodes(
@@ -60,6 +66,7 @@ def add_linked_nodes(
     settings: Mapping[str, str],
     zookeeper: Sequence[str],
     toxiproxy: Path,
+    older: JvmCommand | None = None,
 ) -> None:
     """Adds the site's brokers and a controller, with links that can be cut if the host allows."""
     site, server = cluster.site, None
@@ -71,6 +78,7 @@ def add_linked_nodes(
     ports = {n: cluster.ports.of(n, "peers") for n in (*site.node_ids, CONTROLLER_ID)}
     cluster.nodes = nodes = LinkedNodes(cluster, server, ports)
     cluster.start_timeout_s = _START_TIMEOUT_S
+    options_by_node = {}
     for node_id in site.node_ids if zookeeper else ports:
         name = "controller" if node_id == CONTROLLER_ID else f"node-{node_id}"
         chosen = cluster.settings({**settings, **_SETTINGS}, node_id)
@@ -78,13 +86,15 @@ def add_linked_nodes(
         if zookeeper:
             chosen = with_zookeeper(chosen, f"{host_of(CONTROLLER_ID)}:{ports[CONTROLLER_ID]}")
         nodes.write_hosts_file(node_id, hosts := cluster.folder / f"{name}.hosts")
-        options = (
+        options = options_by_node[node_id] = (
             "-Xms192m",
             "-Xmx384m",
             f"-Djdk.net.hosts.file={hosts}",
             f"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS '{name}'",
         )
-        cluster.add_process(f"{label}'s {name}", partial(command, options), chosen, name)
+        cluster.add_process(f"{label}'s {name}", partial(command, node_id, options), chosen, name)
+    if older:
+        cluster.begin_on([partial(older, *each) for each in options_by_node.items()])
     if zookeeper:
         _add_zookeeper(cluster, zookeeper, ports[CONTROLLER_ID])
 

@@ -1,12 +1,17 @@
 """Apache Kafka, started from its jars as one node or several, with KRaft or ZooKeeper."""
 
+import dataclasses
 import os
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
+from msgspec.structs import replace
+from packaging.version import Version
+
+from tiercheck.catalogue.model import KnownIssue
+from tiercheck.errors import UsageError
 from tiercheck.infra.provision import kafka
 from tiercheck.infra.provision.cache import Progress
 from tiercheck.infra.provision.java import compile_java
@@ -17,7 +22,8 @@ from tiercheck.stores.kinds import BACKENDS, DEFAULT_STORE
 from tiercheck.stores.sample_plugin import SAMPLE_PLUGIN_CLASS, provision_sample_plugin
 from tiercheck.targets import base
 from tiercheck.targets.kafka.class_archive import archive_options
-from tiercheck.targets.kafka.nodes import add_linked_nodes, add_lone_node
+from tiercheck.targets.kafka.metrics_agent import agent_option, provision_agent
+from tiercheck.targets.kafka.nodes import JvmCommand, add_linked_nodes, add_lone_node
 from tiercheck.targets.kafka.user_options import user_jvm_options
 from tiercheck.targets.node_settings import LOCAL_TIERED_STORAGE, partition_timers
 from tiercheck.targets.properties_cluster import PropertiesCluster
@@ -32,6 +38,7 @@ _EARLY_LAUNCHER_CLASS = "tiercheck.tap.EarlyKafkaLauncher"
 _ZK_LAUNCHER_CLASS = "tiercheck.tap.ZkKafkaLauncher"
 _LOG_CONFIG_CLASS = "org.apache.kafka.storage.internals.log.LogConfig"
 _SMALL_SEGMENTS_SETTING = "internal.segment.bytes"  # came with the minimum of 1 MiB (KIP-1030)
+SMALLEST_PUBLIC_SEGMENT_BYTES = 1024 * 1024
 
 JVM_OPTIONS = (
     "-Xms512m",
@@ -63,6 +70,11 @@ KAFKA_SETTINGS = {
     "rlmm.config.remote.log.metadata.common.client.request.timeout.ms": "5000",
     "rlmm.config.remote.log.metadata.consumer.default.api.timeout.ms": "60000",
     "rlmm.config.remote.log.metadata.consumer.request.timeout.ms": "30000",
+    "share.coordinator.state.topic.num.partitions": "1",
+    "share.coordinator.state.topic.replication.factor": "1",
+    "share.coordinator.state.topic.min.isr": "1",
+    "group.share.min.heartbeat.interval.ms": "200",
+    "group.share.heartbeat.interval.ms": "200",
     # After a kill, the node may register again only once its old session has expired.
     "broker.heartbeat.interval.ms": "250",
     "broker.session.timeout.ms": "4000",
@@ -125,6 +137,25 @@ class KafkaTarget(base.Target):
         self.plugin = _PLUGINS[options.store].name
         self._plugin_jars: dict[str, list[Path]] = {"dir": []}
         self._user_options = user_jvm_options()
+        self._older: KafkaTarget | None = None
+        self._agent: Path | None = None
+
+    def upgrade_from(self, older: str) -> None:
+        """Takes an earlier release that runs with KRaft if this one does."""
+        release = older.strip().lower().removeprefix("kafka:").strip()
+        kafka.check_kafka_release(release)
+        if Version(release) >= Version(self.version):
+            raise UsageError(f"--upgrade-from: {release} is not older than {self.version}")
+        if kafka.uses_zookeeper(release) != kafka.uses_zookeeper(self.version):
+            raise UsageError(
+                f"--upgrade-from: tiercheck runs Kafka {release} with ZooKeeper, and does not "
+                "migrate it to KRaft; name 3.7.0 or a later release"
+            )
+        self._older = KafkaTarget(dataclasses.replace(self.options, version=release))
+
+    def older_known_issues(self) -> tuple[KnownIssue, ...]:
+        """Returns those of the release that it is upgraded from."""
+        return self._older.known_issues() if self._older else ()
 
     def prepare(self, progress: Progress) -> None:
         """Fetches the jars and a JDK, and builds the tap and the class archive."""
@@ -134,6 +165,8 @@ class KafkaTarget(base.Target):
         self._tap = compile_tap(install, progress, self._launcher)
         has_minimum = install.class_mentions(_LOG_CONFIG_CLASS, _SMALL_SEGMENTS_SETTING)
         self._segment_bytes_setting = _SMALL_SEGMENTS_SETTING if has_minimum else "segment.bytes"
+        if self._older:
+            self._older.prepare(progress)
         self._java = install.jdk.java
         self._classpath = os.pathsep.join(map(str, (*install.jars, self._tap)))
         self._jvm_options = archive_options(
@@ -145,9 +178,15 @@ class KafkaTarget(base.Target):
 
     def prepare_store(self, store: str, progress: Progress) -> None:
         """Builds the sample plugin for this store, unless Kafka's own plugin serves it."""
+        if self._older:
+            self._older.prepare_store(store, progress)
         if store not in self._plugin_jars:
             backend = BACKENDS[store].sample_backend
             self._plugin_jars[store] = provision_sample_plugin(self._install, progress, backend)
+
+    def prepare_metrics(self, progress: Progress) -> None:
+        """Fetches the agent that serves them."""
+        self._agent = provision_agent(self._install.jdk, progress)
 
     def cluster(self, site: base.Site) -> base.ManagedCluster:
         """Returns one broker that is its own controller, or has its own ZooKeeper."""
@@ -171,39 +210,62 @@ class KafkaTarget(base.Target):
         options: Sequence[str] = (),
     ) -> PropertiesCluster:
         """`options`, if there are any, stand in the place of the class archive's and the user's."""
+        older = self._older if site.begins_on_older else None
+        dialect = self._dialect_from(older) if older else self._dialect()
         cluster = PropertiesCluster(
-            site, self._dialect(), layout=plugin.layout, plugin=plugin.name, guest=guest
+            site, dialect, layout=plugin.layout, plugin=plugin.name, guest=guest
         )
+        agents = {}
+        if self._agent is not None:
+            for node_id, address in zip(site.node_ids, cluster.serve_metrics(), strict=False):
+                agents[node_id] = agent_option(self._agent, address, site.work_folder, self.version)
+        cluster_id = format_id(uuid4())
+        command = self._command(site, cluster_id, jars, agents, options)
+        before = None
+        if older:
+            before = older._command(site, cluster_id, older._plugin_jars[site.store], agents)
+        label, settings = f"Kafka {self.version}", (older or self)._settings(plugin)
+        if site.nodes == 1:
+            add_lone_node(cluster, label, command, settings, self._zookeeper(), before)
+        else:
+            zookeeper = self._zookeeper()
+            add_linked_nodes(cluster, label, command, settings, zookeeper, self._toxiproxy, before)
+        return cluster
+
+    def _command(
+        self,
+        site: base.Site,
+        cluster_id: str,
+        plugin_jars: Sequence[Path],
+        agents: Mapping[int, str],
+        options: Sequence[str] = (),
+    ) -> JvmCommand:
         common = [
             *(options or self._jvm_options),
             f"-Djava.io.tmpdir={site.work_folder}",  # the codecs unpack their libraries there
             f"-Duser.home={site.work_folder}",  # where an SDK would look for credentials
         ]
-        label, settings = f"Kafka {self.version}", self._settings(plugin)
         # An agent does not work in a JVM that lists its classes for the archive.
         last = () if options else self._user_options
-        command = partial(self._command, format_id(uuid4()), jars, common, last)
-        if site.nodes == 1:
-            add_lone_node(cluster, label, command, settings, self._zookeeper())
-        else:
-            add_linked_nodes(cluster, label, command, settings, self._zookeeper(), self._toxiproxy)
-        return cluster
-
-    def _command(
-        self,
-        cluster_id: str,
-        plugin_jars: Sequence[Path],
-        common_options: Sequence[str],
-        user_options: Sequence[str],
-        node_options: Sequence[str],
-        properties: Path,
-    ) -> list[str]:
         # Last, since the class archive fits only a class path that begins as its own did.
         classpath = os.pathsep.join((self._classpath, *map(str, plugin_jars)))
-        return [
-            *(str(self._java), *JVM_OPTIONS, *common_options, *node_options, *user_options),
-            *("-cp", classpath, self._launcher, str(properties), cluster_id),
-        ]
+
+        def command(node_id: int, node_options: Sequence[str], properties: Path) -> list[str]:
+            agent = [agents[node_id]] if node_id in agents else []
+            return [
+                *(str(self._java), *JVM_OPTIONS, *common, *node_options, *agent, *last),
+                *("-cp", classpath, self._launcher, str(properties), cluster_id),
+            ]
+
+        return command
+
+    def _dialect_from(self, older: "KafkaTarget") -> Dialect:
+        """One that both releases understand."""
+        dialect = older._dialect()
+        dialect = replace(dialect, own_quirks=dialect.quirks | self._dialect().quirks)
+        if older._segment_bytes_setting == self._segment_bytes_setting:
+            return dialect
+        return replace(dialect, smallest_segment_bytes=SMALLEST_PUBLIC_SEGMENT_BYTES)
 
     def _settings(self, plugin: PluginSetUp) -> dict[str, str]:
         of_release = _FRESH_CHECKPOINTS if Quirk.STALE_CHECKPOINT in self._dialect().quirks else {}

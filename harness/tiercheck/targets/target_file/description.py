@@ -10,6 +10,7 @@ from tiercheck.config.user_toml import Seconds, Verbatim
 from tiercheck.kafka.cluster_handle import ColdReadProof
 from tiercheck.stores.kinds import BACKENDS
 from tiercheck.targets.external.leftovers import DEFAULT_PREFIX
+from tiercheck.wire.metrics import TOPIC_LABEL
 
 FORMAT = 1
 
@@ -132,6 +133,23 @@ class DeadlinesTable(msgspec.Struct, frozen=True):
     round: Seconds | None = None
 
 
+class MetricsTable(msgspec.Struct, frozen=True):
+    """`[metrics]` says where the broker serves its metrics, and what it calls them."""
+
+    url: tuple[str, ...]
+    topic_label: str = TOPIC_LABEL
+    names: dict[str, str] = {}
+
+
+class Upgrade(msgspec.Struct, frozen=True):
+    """`[upgrade]` says how the older release of `--upgrade-from` is started."""
+
+    run: tuple[Verbatim, ...] = ()
+    image: str = ""
+    home: str = ""
+    like: str = ""
+
+
 class OtherName(msgspec.Struct, frozen=True):
     """This is the broker's own name, with its values, for one of Kafka's topic settings."""
 
@@ -179,6 +197,8 @@ class Description(msgspec.Struct, frozen=True):
     store: Store | None = None
     tiering: Tiering = Tiering()
     deadlines: DeadlinesTable = DeadlinesTable()
+    metrics: MetricsTable | None = None
+    upgrade: Upgrade | None = None
     topic_settings: dict[str, str] = {}
     setting_names: dict[str, tuple[OtherName, ...]] = {}
     known_issue: tuple[OwnIssue, ...] = ()

@@ -45,9 +45,9 @@ class Launch:
         )
         self.names = {name for _, text in texts_of(described) for name in names_in(text)}
         own = described.properties | (nodes.properties if (nodes := described.three_nodes) else {})
-        has_our_log_dirs = described.takes_kafka_settings and "log.dirs" not in own
+        self.has_our_log_dirs = described.takes_kafka_settings and "log.dirs" not in own
         # Otherwise a wipe of that folder would leave the node's data where it is.
-        self.uses_data_dir = has_our_log_dirs or "data_dir" in self.names
+        self.uses_data_dir = self.has_our_log_dirs or "data_dir" in self.names
         self._plugin_jars: list[Path] = []
 
     def prepare(self, progress: Progress) -> None:
@@ -137,6 +137,7 @@ class Launch:
             port=int(value_of("port")),
             controller_port=int(value_of("port.controller")),
             data_folder=Path(value_of("data_dir")),
+            log_folders=site.log_folders,
         )
         settings |= kafka.KAFKA_SETTINGS | dict(further) | (REPLICATED if site.nodes > 1 else {})
         if self.has_sample_plugin:

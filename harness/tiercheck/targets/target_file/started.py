@@ -7,17 +7,19 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
+from tiercheck.config.placeholders import fill
 from tiercheck.config.scrubbing import Scrubber
 from tiercheck.config.secret import Secret
 from tiercheck.faults.toxics import Link
 from tiercheck.infra.process import LOOPBACK, NodePorts
-from tiercheck.kafka.cluster_handle import ClusterHandle, Control, Dialect
+from tiercheck.kafka.cluster_handle import ClusterHandle, Control, Dialect, MetricsSource
 from tiercheck.kafka.transport import Address
 from tiercheck.targets.base import Site
 from tiercheck.targets.node_settings import NODE_ID, proxied_listener
 from tiercheck.targets.process_cluster import START_TIMEOUT_S, ProcessCluster
-from tiercheck.targets.target_file.description import Description
+from tiercheck.targets.target_file.description import Description, MetricsTable
 from tiercheck.targets.target_file.launch import Launch
+from tiercheck.targets.target_file.operating import metrics_source
 from tiercheck.targets.target_file.placeholders import FILE_DIR, OF_A_PARTITION, PORT
 from tiercheck.targets.target_file.store import DescribedStore
 from tiercheck.wire.ids import format_id
@@ -41,7 +43,9 @@ class StartedCluster(ProcessCluster):
         file_folder: Path,
         dialect: Dialect,
         secrets: Sequence[Secret],
+        older: Launch | None = None,
     ) -> None:
+        """With `older`, the cluster begins on what that starts."""
         self._site = site
         self._ports = NodePorts()
         self._values = {**store.values, FILE_DIR: str(file_folder), "cluster_id": _new_cluster_id()}
@@ -51,13 +55,16 @@ class StartedCluster(ProcessCluster):
             described.three_nodes and described.three_nodes.one_process
         )
         process_ids = site.node_ids[:1] if is_one else site.node_ids
-        processes = []
+        processes, older_processes = [], []
         for node_id in process_ids:
             value_of = partial(self._value_of, node_id)
             launch.write_files(site, value_of, self._listeners(node_id, client_link, process_ids))
             log = site.log_folder / f"{site.name}{f'-{node_id}' * (node_id != NODE_ID)}.log"
             scrubber = Scrubber([*secrets, *store.secrets])
             processes.append(launch.process(site, label, value_of, log, scrubber))
+            if older:
+                named = f"{label}, before its upgrade,"
+                older_processes.append(older.process(site, named, value_of, log, scrubber))
         if words := described.tiering.seal_command:
             command = launch.command(words, partial(self._value_of, NODE_ID))
             dialect = replace(dialect, seal_command=tuple(command))
@@ -72,6 +79,7 @@ class StartedCluster(ProcessCluster):
             client_link=client_link,
             store_link=store.store_link,
             addresses={n: str(at) for n, at in addresses.items()} if site.nodes > 1 else {},
+            metrics=self._metrics(described.metrics) if described.metrics else None,
             withheld=_IN_ONE_PROCESS if is_one and site.nodes > 1 else {},
             secrets=tuple(store.secrets),
         )
@@ -83,6 +91,12 @@ class StartedCluster(ProcessCluster):
             ports=self._ports,
             start_timeout_s=described.deadlines.start or START_TIMEOUT_S,
         )
+        if older:
+            self.begin_on_older_release(older_processes)
+
+    def _metrics(self, table: MetricsTable) -> MetricsSource:
+        urls = (fill(table.url[0], partial(self._value_of, n)) for n in self._site.node_ids)
+        return metrics_source(table, urls)
 
     def _value_of(self, node_id: int, name: str) -> str:
         if port := PORT.fullmatch(name):
@@ -138,6 +152,7 @@ def _controls(
         controls |= {Control.PAUSE_NODE, *([Control.WIPE_NODE] if launch.uses_data_dir else [])}
     if described.takes_kafka_settings:
         controls |= {Control.BROKER_SETTINGS, *([Control.DATA_FOLDER] if site.nodes == 1 else [])}
+    controls |= {Control.LOG_FOLDERS} if launch.has_our_log_dirs and site.nodes == 1 else set()
     controls |= {Control.GATE} if launch.has_plugin_tap else set()
     controls |= {Control.CLIENT_LINK} if client_link else set()
     return frozenset(controls)

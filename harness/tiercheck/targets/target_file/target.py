@@ -21,6 +21,7 @@ from tiercheck.kafka.setting_names import Alias
 from tiercheck.stores.s3.bucket import S3Bucket
 from tiercheck.targets.base import ManagedCluster, ReplicatedCluster, Site, Target, TargetOptions
 from tiercheck.targets.external.cluster import Access, ForeignCluster
+from tiercheck.targets.kafka.target import SMALLEST_PUBLIC_SEGMENT_BYTES
 from tiercheck.targets.survey.course import survey
 from tiercheck.targets.target_file.description import (
     FORMAT,
@@ -34,6 +35,7 @@ from tiercheck.targets.target_file.description import (
 )
 from tiercheck.targets.target_file.features import given_by
 from tiercheck.targets.target_file.launch import Launch
+from tiercheck.targets.target_file.operating import before_the_upgrade, metrics_source
 from tiercheck.targets.target_file.placeholders import OF_A_PARTITION
 from tiercheck.targets.target_file.secrecy import refuse_secret_arguments, secrets_of
 from tiercheck.targets.target_file.started import StartedCluster
@@ -82,6 +84,11 @@ class DescribedTarget(Target):
             raise UsageError("two known issues have the same id")
         self._store = self._described_store()
         self._own_place = self._running_clusters_store()
+        self._catalogue = catalogue
+        self._older: DescribedTarget | None = None
+        self._metrics = None
+        if (table := described.metrics) and described.cluster:
+            self._metrics = metrics_source(table, map(self._filled, table.url))
         self.access: Access | None = None
         if cluster := described.cluster:
             config = folder / self._filled(cluster.client_config) if cluster.client_config else None
@@ -106,8 +113,23 @@ class DescribedTarget(Target):
         kafkas = known_issues_of("kafka")
         return applicable(kafkas, version=self.kafka_release or "", plugin=self.plugin)
 
+    def upgrade_from(self, older: str) -> None:
+        """Takes what `${upgrade_from}` stands for in the file's `[upgrade]`."""
+        described = before_the_upgrade(self.described, older)
+        try:
+            self._older = DescribedTarget(described, self._folder, self._catalogue)
+        except UsageError as error:
+            raise UsageError(f"with [upgrade] in the place of the start, {error}") from None
+        self.secrets = [*self.secrets, *self._older.secrets]
+
+    def older_known_issues(self) -> tuple[KnownIssue, ...]:
+        """Returns those of the Kafka release that the older one is like."""
+        return self._older.inherited_issues() if self._older else ()
+
     def prepare(self, progress: Progress) -> None:
         """Fetches what its start needs, or proves that the running cluster answers."""
+        if self._older:
+            self._older.prepare(progress)
         if self.access is None:
             self._launch.prepare(progress)
         else:
@@ -120,7 +142,9 @@ class DescribedTarget(Target):
         store = DescribedStore(site, self._store, plugin=self.plugin, own_place=self._own_place)
         command = self.described.tiering.seal_command
         sealing = self._launch.command(command, self._value_at_once) if command else ()
-        return ForeignCluster(site, self.access, self._dialect(tuple(sealing)), store)
+        cluster = ForeignCluster(site, self.access, self._dialect(tuple(sealing)), store)
+        cluster.handle = replace(cluster.handle, metrics=self._metrics)
+        return cluster
 
     @property
     def has_nodes(self) -> bool:
@@ -136,15 +160,26 @@ class DescribedTarget(Target):
         return survey(context, self._given)
 
     def claimed_areas(self, capabilities: frozenset[Capability]) -> frozenset[str] | None:
-        """Returns the file's claims. Without any, a broker like Kafka claims every area."""
-        if self.described.claims is not None:
-            return self._claims
+        """Returns the file's claims, and MET if it has metrics.
+
+        Without any claims, a broker like Kafka claims every area.
+        """
         follows_kafka = capabilities >= {Capability.LOCAL_START, Capability.LAST_TIERED}
-        return None if follows_kafka or self.kafka_release else frozenset()
+        claims = self._claims
+        if self.described.claims is None and (follows_kafka or self.kafka_release):
+            claims = None
+        return claims | {"MET"} if claims is not None and self.described.metrics else claims
 
     def _started(self, site: Site) -> StartedCluster:
         has_tap = self._launch.has_plugin_tap
         store = DescribedStore(site, self._store, plugin=self.plugin, has_plugin_tap=has_tap)
+        older, dialect = self._older if site.begins_on_older else None, self._dialect()
+        if older and self.kafka_release:  # Kafka's least segment has grown over the releases
+            dialect = replace(
+                dialect,
+                kafka_release=older.kafka_release or self.kafka_release,
+                smallest_segment_bytes=SMALLEST_PUBLIC_SEGMENT_BYTES,
+            )
         try:
             return StartedCluster(
                 site,
@@ -153,8 +188,9 @@ class DescribedTarget(Target):
                 store,
                 label=self.name,
                 file_folder=self._folder,
-                dialect=self._dialect(),
+                dialect=dialect,
                 secrets=self.secrets,
+                older=older._launch if older else None,
             )
         except BaseException:
             store.stop()

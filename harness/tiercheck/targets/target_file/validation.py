@@ -23,6 +23,7 @@ from tiercheck.targets.target_file.description import (
     StoreKind,
     Tiering,
 )
+from tiercheck.targets.target_file.operating import check_tables
 from tiercheck.targets.target_file.placeholders import check_names
 from tiercheck.tiering.sealing import SMALLEST_SEGMENT_BYTES
 
@@ -45,7 +46,7 @@ _FILLED_AT_ONCE = re.compile(
     r"version|like|cluster\..*|store\..*|kafka\.(home|classpath.*)|.*\.image"
 )
 _NOT_FILLED = re.compile(
-    r"name|plugin|(claims|has|lacks).*|known_issue.*|setting_names.*|tiering\.wipe.*"
+    r"name|plugin|(claims|has|lacks).*|known_issue.*|setting_names.*|upgrade.*|metrics\.(names.*|topic_label)|tiering\.wipe.*"
 )
 
 
@@ -62,6 +63,7 @@ def validate(described: Description) -> None:
     if described.store:
         _check_store(described.store, is_running=described.cluster is not None)
     _check_tiering(described.tiering, described)
+    check_tables(described)
     for words in (
         described.command.run if described.command else (),
         described.tiering.seal_command,

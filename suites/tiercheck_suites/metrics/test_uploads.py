@@ -1,0 +1,140 @@
+"""The meters of uploads, and copy lag."""
+
+from math import inf
+
+import pytest
+
+from tiercheck.api import (
+    HOUR_MS,
+    KEEP_LOCAL,
+    TIERED,
+    Capability,
+    Cluster,
+    Control,
+    Metric,
+    Operation,
+    let_tiering_run,
+    needs,
+    only_with,
+    requirement,
+)
+from tiercheck_suites.metrics.truth import bytes_between, copy_lag, fill_uploaded
+
+pytestmark = needs(Capability.TIERING, Control.METRICS, Control.UPLOADS)
+
+
+@requirement("MET-01")
+def test_uploaded_bytes_are_counted(cluster: Cluster) -> None:
+    before = cluster.metrics.read(Metric.COPY_BYTES)[Metric.COPY_BYTES]
+    topic = cluster.create_topic({**TIERED, **KEEP_LOCAL}, partitions=2)
+    size_bytes = sum(fill_uploaded(log)[Metric.REMOTE_BYTES] for log in topic.logs)
+    cluster.metrics.expect("after uploads", {Metric.COPY_BYTES: size_bytes}, topic=topic)
+    cluster.metrics.expect("in the total", {Metric.COPY_BYTES: (before + size_bytes, inf)})
+
+
+@requirement("MET-01")
+@needs(Control.PLUGIN_FAULTS)
+def test_each_upload_is_counted_once(cluster: Cluster) -> None:
+    log, other = cluster.tiered_log(KEEP_LOCAL), cluster.tiered_log(KEEP_LOCAL)
+    fill_uploaded(log)
+    other.wait_until_uploaded(other.write_segment().last_offset)
+    for topic in (log.topic, other.topic):
+        truth = {Metric.COPY_REQUESTS: len(topic.store_calls(Operation.COPY))}
+        cluster.metrics.expect("after uploads", truth, topic=topic)
+
+
+@requirement("MET-02")
+@needs(Control.PLUGIN_FAULTS)
+def test_failed_uploads_are_counted(cluster: Cluster) -> None:
+    log = cluster.tiered_log(KEEP_LOCAL)
+    fill_uploaded(log)
+    cluster.metrics.expect("before any failure", {Metric.COPY_ERRORS: 0}, topic=log.topic)
+    outage = cluster.faults.fail(Operation.COPY, log.topic)
+    last = log.write_segment()
+    outage.wait_until_hit(3)
+    outage.heal()
+    log.wait_until_uploaded(last.last_offset)
+    truth = {
+        Metric.COPY_ERRORS: len(outage.hits()),
+        Metric.COPY_REQUESTS: len(log.topic.store_calls(Operation.COPY)),
+        Metric.COPY_BYTES: bytes_between(log, 0, last.filler.offset),
+    }
+    cluster.metrics.expect("after failed uploads", truth, topic=log.topic)
+
+
+@requirement("MET-03")
+@needs(Control.GATE)
+def test_copy_lag_falls_as_a_backlog_is_uploaded(cluster: Cluster) -> None:
+    log = cluster.tiered_log(KEEP_LOCAL)
+    at_first = cluster.faults.hold(Operation.COPY, log.topic)
+    first, last = log.fill(2)
+    at_first.wait_until_hit()
+    later = cluster.faults.hold(Operation.COPY, log.topic, from_offset=first.filler.offset)
+    at_first.heal()
+    later.wait_until_hit()
+    backlog = copy_lag(2, bytes_between(log, first.filler.offset, last.filler.offset))
+    cluster.metrics.expect("part-way through a backlog", backlog, topic=log.topic)
+    later.heal()
+    log.wait_until_uploaded(last.last_offset)
+    cluster.metrics.expect("once all is uploaded", copy_lag(), topic=log.topic)
+
+
+@requirement("MET-03")
+@needs(Control.GATE)
+@pytest.mark.parametrize("uploads", ["fail", "hang"])
+def test_copy_lag_rises_while_no_upload_succeeds(cluster: Cluster, uploads: str) -> None:
+    log = cluster.tiered_log(KEEP_LOCAL)
+    fill_uploaded(log)
+    start = log.ledger.records[-1].offset
+    inject = cluster.faults.fail if uploads == "fail" else cluster.faults.hold
+    outage = inject(Operation.COPY, log.topic)
+    log.write(*log.entries())  # which seals the last filler's segment
+    outage.wait_until_hit()
+    last = log.write_segment()
+    backlog = copy_lag(2, bytes_between(log, start, last.filler.offset))
+    cluster.metrics.expect(f"while uploads {uploads}", backlog, topic=log.topic)
+    outage.heal()
+    log.wait_until_uploaded(last.last_offset)
+    cluster.metrics.expect("once all is uploaded", copy_lag(), topic=log.topic)
+
+
+@requirement("MET-03")
+def test_an_uploaded_segment_of_one_record_is_no_copy_lag(cluster: Cluster) -> None:
+    log = cluster.tiered_log(KEEP_LOCAL)
+    filler = log.write_segment().filler
+    log.seal()
+    log.wait_until_uploaded(filler.offset)
+    let_tiering_run(cluster)
+    cluster.metrics.expect("after the upload of a single record", copy_lag(), topic=log.topic)
+
+
+@requirement("MET-04")
+@needs(Control.GATE)
+@only_with(Capability.TRANSACTIONS)
+def test_what_an_open_transaction_holds_back_is_no_copy_lag(cluster: Cluster) -> None:
+    log = cluster.tiered_log(KEEP_LOCAL)
+    # So that the broker has the later segments by the time that it finishes this one.
+    upload = cluster.faults.hold(Operation.COPY, log.topic)
+    log.write(*log.entries())
+    transaction = cluster.transactional_writer()
+    filler = log.seal(by=transaction)
+    log.fill(2)
+    upload.wait_until_hit()
+    upload.heal()
+    log.wait_until_uploaded(filler.offset - 1)
+    let_tiering_run(cluster)
+    cluster.wait.witness("the transaction is open", log.last_stable_offset() == filler.offset)
+    cluster.metrics.expect("behind an open transaction", copy_lag(), topic=log.topic)
+
+
+@requirement("MET-04")
+@only_with(Capability.COPY_LAG)
+def test_what_is_too_young_to_upload_is_no_copy_lag(cluster: Cluster) -> None:
+    log = cluster.tiered_log({**KEEP_LOCAL, "remote.copy.lag.ms": 10 * HOUR_MS})
+    old = log.write_segment(log.entries(at_ms=cluster.now_ms() - 2 * HOUR_MS))
+    log.fill(2)
+    log.topic.alter({"remote.copy.lag.ms": HOUR_MS})
+    log.wait_until_uploaded(old.last_offset)
+    let_tiering_run(cluster)
+    cluster.wait.witness("young segments are held back", log.last_tiered() <= old.filler.offset)
+    cluster.metrics.expect("within remote.copy.lag.ms", copy_lag(), topic=log.topic)

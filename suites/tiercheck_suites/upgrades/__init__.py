@@ -1,0 +1,1 @@
+"""UPG: what an older release has written outlasts an upgrade, and the work on it goes on."""
