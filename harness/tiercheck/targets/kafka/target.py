@@ -127,7 +127,9 @@ class KafkaTarget(base.Target):
 
     name = "kafka"
     stores = base.STORES
-    settings_under_stress = partition_timers(500)
+    # A follower gives a partition up if one fetch is larger than a segment may be (KAFKA-17375),
+    # and cleaning can grow a full segment. By default a fetch is no larger than the least segment.
+    settings_under_stress = partition_timers(500) | {"replica.fetch.max.bytes": "8192"}
 
     def __init__(self, options: base.TargetOptions) -> None:
         super().__init__(options)
