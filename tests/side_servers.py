@@ -9,6 +9,10 @@ def running_minio(folder):
     return _running("minio", folder, folder / "minio.log")
 
 
+def running_store(kind, folder):
+    return _running(kind, folder / kind, folder / f"{kind}.log")
+
+
 def running_hdfs(folder):
     return _running("hdfs", folder / "an hdfs", folder / "hdfs.log")
 

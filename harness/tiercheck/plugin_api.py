@@ -26,7 +26,7 @@ from tiercheck.plugin.storage_manager import (
     expect_bytes,
     expect_bytes_or_failure,
 )
-from tiercheck.stores.s3.requests import RequestKind
+from tiercheck.stores.proxy.requests import RequestKind
 from tiercheck.wire.ids import parse_id
 from tiercheck.wire.remote_log_metadata import SegmentState
 

@@ -95,9 +95,11 @@ _CAUGHT = _MISBEHAVING | {
 }
 
 
-def _certify(name: str, stage: str, only: list[str], out: Path) -> tuple[int, Certificate]:
+def _certify(
+    name: str, stage: str, only: list[str], out: Path, *flags: str
+) -> tuple[int, Certificate]:
     command = [str(Path(sys.executable).with_name("tiercheck")), "certify", "--mutant", name]
-    command += ["--stage", stage, "--only", ",".join(only), *_CAUGHT[name].flags]
+    command += ["--stage", stage, "--only", ",".join(only), *_CAUGHT[name].flags, *flags]
     run = subprocess.run(
         [*command, "--seed", "1", "--out", out], capture_output=True, text=True, timeout=900
     )
@@ -116,13 +118,32 @@ def _certify(name: str, stage: str, only: list[str], out: Path) -> tuple[int, Ce
     ],
 )
 def test_a_variant_fails_for_the_right_reason(name: str, tmp_path: Path) -> None:
+    _expect_it_caught(name, tmp_path)
+
+
+@pytest.mark.certify
+@pytest.mark.parametrize(
+    ("name", "cloud"),
+    [
+        pytest.param(name, cloud, marks=[] if name == "never-retriable" else [pytest.mark.soak])
+        for name, variant in broken_variants().items()
+        for cloud in ("azure", "gcs")
+        # GCS keeps nothing of an upload that is left open.
+        if variant.backend == "s3" and (name, cloud) != ("upload-left-open", "gcs")
+    ],
+)
+def test_a_slip_with_faults_is_caught_on_every_cloud(name: str, cloud: str, tmp_path: Path) -> None:
+    _expect_it_caught(name, tmp_path, "--store", cloud)
+
+
+def _expect_it_caught(name: str, tmp_path: Path, *flags: str) -> None:
     wanted, breaks = _CAUGHT[name], broken_variants()[name].breaks
     is_must = load_whole_catalogue().requirements[breaks].level is Level.MUST
     # A run in which nothing passes exits as incomplete, so a SHOULD needs company.
     sound = _LATER if name in _MISBEHAVING else () if is_must else ("RSM-03",)
     stage = f"direct,{wanted.stage}" if sound else wanted.stage
 
-    exit_code, certificate = _certify(name, stage, [breaks, *sound], tmp_path / "run")
+    exit_code, certificate = _certify(name, stage, [breaks, *sound], tmp_path / "run", *flags)
 
     results = {result.requirement: result for result in certificate.results}
     verdicts = {each: result.verdict for each, result in results.items()}

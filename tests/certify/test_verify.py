@@ -121,7 +121,7 @@ def test_changed_evidence_is_found(verify, document):
 
 @pytest.mark.parametrize(
     ("text", "told"),
-    [("{", "damaged"), ('{"format": 2}', "upgrade"), ('{"format": 1}', "not a tiercheck cert")],
+    [("{", "damaged"), ('{"format": 3}', "upgrade"), ('{"format": 1}', "not a tiercheck cert")],
 )
 def test_what_is_no_certificate_is_refused(verify, text, told):
     status, said = verify(text)

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from side_servers import running_minio
 from tiercheck.faults.rules import Phase, S3Action
-from tiercheck.stores.s3 import chunked
+from tiercheck.stores.proxy import chunked
 from tiercheck.stores.s3.gateway.gateway import S3Gateway
 
 DATA = random.Random(1).randbytes(600_000)

@@ -8,7 +8,8 @@ from tiercheck.faults.rules import Phase
 from tiercheck.stores import proxied
 from tiercheck.stores.base import StoredObject, StoreError
 from tiercheck.stores.proxied import ProxiedStore
-from tiercheck.stores.s3.requests import S3Request
+from tiercheck.stores.proxy.requests import StoreRequest
+from tiercheck.stores.s3.protocol import s3_meaning
 from tiercheck.stores.watch import StoreWatch
 
 
@@ -36,7 +37,7 @@ def test_only_what_a_request_has_changed_is_listed_again(real):
     watch = StoreWatch(store := ProxiedStore(real), None, key_prefix="p/")
     assert store.list() == store.list()
     real.sizes["b/2"] = 2
-    watch.observe(S3Request("PUT", "/bucket/p/b/2", ("p/b/2",), Phase.AFTER))
+    watch.observe(StoreRequest("PUT", s3_meaning("PUT", "/bucket/p/b/2", bytes), Phase.AFTER))
     assert [key for key, _ in store.list()] == ["a/1", "b/1", "b/2"]
     assert real.listed == ["", "b/2"]
 

@@ -10,7 +10,7 @@ from side_servers import running_minio
 from tiercheck.faults.gate import Gate
 from tiercheck.faults.rules import Action, Operation, Phase, Rule, S3Action, StoreCall
 from tiercheck.stores.base import StoreError
-from tiercheck.stores.s3.requests import by_segment
+from tiercheck.stores.proxy.requests import by_segment
 from tiercheck.stores.s3.store import S3Store
 
 TOPIC_ID = "-" + "A" * 21

@@ -12,7 +12,8 @@ from tiercheck.runner.planning.applicability import must_be_alone
 from tiercheck.runner.planning.marks import Declaration
 from tiercheck.stores.directory.store import DirectoryStore
 from tiercheck.stores.fingerprints import Fingerprint
-from tiercheck.stores.s3.requests import S3Request
+from tiercheck.stores.proxy.requests import StoreRequest
+from tiercheck.stores.s3.protocol import s3_meaning
 from tiercheck.stores.watch import StoreWatch
 from tiercheck.tiering.batch_locator import BatchLocator
 from tiercheck_reference.targets.sim.simulation import HANDLE
@@ -68,7 +69,7 @@ def test_a_read_that_no_fetch_caused(tmp_path, on_disk, was_read, is_proof):
     watch = StoreWatch(store, None)
     watch.note("t", "id", noted := [Fingerprint(0, 0, 0, OURS), Fingerprint(0, 1, 1, THEIRS)])
     if was_read:
-        watch.observe(S3Request("GET", "/bucket/object", ("object",), Phase.BEFORE))
+        watch.observe(StoreRequest("GET", s3_meaning("GET", "/bucket/object", bytes), Phase.BEFORE))
 
     handle = replace(HANDLE, data_folders={1: str(data)})
     probe = SimpleNamespace(timed_fetches_s={})

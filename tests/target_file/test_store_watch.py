@@ -5,7 +5,8 @@ from types import SimpleNamespace
 from tiercheck.faults.rules import Action, Operation, Phase, S3Action
 from tiercheck.stores.directory.store import DirectoryStore
 from tiercheck.stores.fingerprints import Fingerprint
-from tiercheck.stores.s3.requests import S3Request
+from tiercheck.stores.proxy.requests import StoreRequest
+from tiercheck.stores.s3.protocol import s3_meaning
 from tiercheck.stores.watch import StoreWatch
 from tiercheck.wire.records import Record, encode_records
 
@@ -48,7 +49,7 @@ def test_an_object_that_is_written_over_at_the_same_size_is_read_again(tmp_path)
     put(store, "slot", b"another batch")
     assert watch.holdings("t", "id") == []
     put(store, "slot", b"a newer batch")
-    watch.observe(S3Request("PUT", "/bucket/p/slot", ("p/slot",), Phase.AFTER))
+    watch.observe(StoreRequest("PUT", s3_meaning("PUT", "/bucket/p/slot", bytes), Phase.AFTER))
     assert [held.key for held in watch.holdings("t", "id")] == ["slot"]
 
 
@@ -57,7 +58,11 @@ def calls_about(watch, method, key, body=b""):
     gate = SimpleNamespace(
         ask=lambda call: calls.append(call) or Action.PASS, ask_s3=lambda _: S3Action.PASS
     )
-    watch.decide(gate, S3Request(method, f"/b/{key}", (key,), Phase.BEFORE, body), is_tap=True)
+    watch.decide(
+        gate,
+        StoreRequest(method, s3_meaning(method, f"/b/{key}", bytes), Phase.BEFORE, body),
+        is_tap=True,
+    )
     return [(call.operation, call.topic_id) for call in calls]
 
 

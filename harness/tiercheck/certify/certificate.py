@@ -7,6 +7,7 @@ from enum import StrEnum
 import msgspec
 
 from tiercheck.catalogue.model import KnownIssue, Level
+from tiercheck.certify.measures.model import Measures
 from tiercheck.report.model import NotSelected, RequirementResult, Verdict
 from tiercheck.report.text import counted
 
@@ -100,6 +101,7 @@ class Certificate(msgspec.Struct, frozen=True, kw_only=True):
     known_issues: tuple[KnownIssue, ...]  # Kafka's own, which the broker stage met
     notices: tuple[str, ...]
     evidence: dict[str, str]  # the SHA-256 of each file, relative to the certificate
+    measures: Measures | None = None
     # The key that the page names, or "". Sealed, so that the signature cannot be dropped unseen.
     signer: str | None = None
     seal: CertificateSeal | None = None

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,9 +11,12 @@ from msgspec.structs import replace
 from tiercheck import __version__
 from tiercheck.catalogue.model import Requirement, Scope
 from tiercheck.certify.guest_kafka import KafkaWithPlugin
+from tiercheck.certify.measures.model import Measures
+from tiercheck.certify.measures.taking import take_measures
 from tiercheck.certify.options import CertifyOptions
 from tiercheck.certify.set_up import SetUp
 from tiercheck.errors import TargetUnavailable, TiercheckError
+from tiercheck.kafka.cluster_handle import Control
 from tiercheck.plugin.subject import Stage
 from tiercheck.report import model
 from tiercheck.report.coverage import with_coverage
@@ -32,6 +35,9 @@ from tiercheck.work_folder import work_folder_of_a_run
 # Each worker of a plugin stage has two JVMs. A broker's checks mostly wait.
 _WORKERS = {Stage.DIRECT: 2, Stage.FAULTS: 2, Stage.BROKER: 6, Stage.METADATA: 3}
 _BROKER_REQUIREMENT = "RSM-40"
+# The slow checks of load, time and leftovers. Loading, every call and each way to fail are judged
+# on every release, since a class that one of them needs may be missing there.
+_ALIKE_ON_EVERY_RELEASE = {f"RSM-{number}" for number in (16, 21, 22, 25, 29, 30, 31, 32, 37, 39)}
 _UNREADABLE = (
     "tiercheck cannot read the plugin's objects, so the broker stage left out the checks that look"
     " into the store"
@@ -39,13 +45,19 @@ _UNREADABLE = (
 
 
 class Certification:
+    """One plugin with one file of settings, on one store and one release."""
+
     def __init__(
         self,
         options: CertifyOptions,
         listener: Listener,
         interrupts: Interrupts,
         tell: Callable[[str], None],
+        lead: "Certification | None" = None,
     ) -> None:
+        """From `lead`, which differs only in its release, it takes what no release bears on."""
+        self._lead = lead
+        self.measures: Measures | None = lead.measures if lead else None
         self.options = options
         self.notices: list[str] = []
         self.stage_reports: dict[Stage, model.Report] = {}
@@ -59,15 +71,64 @@ class Certification:
         self.folder = self.claimed.path
 
     def run(self) -> model.Report:
+        """Run the stages, and take the measures."""
         with ExitStack() as cleanup:
             cleanup.callback(lambda: list(map(self._notice, self.set_up.store.notices())))
             self._start(cleanup, cleanup.enter_context(work_folder_of_a_run()))
             for stage in filter(self._has_checks, self.options.stages):
                 self._tell(f"Stage: {stage}")
-                self.stage_reports[stage] = self._run_stage(stage)
+                self.stage_reports[stage] = self._run_or_share(stage)
                 if self._interrupts.was_signalled:
                     break
+            if self._is_to_measure():
+                self._measure()
         return self._report()
+
+    def _is_to_measure(self) -> bool:
+        faults = self.stage_reports.get(Stage.FAULTS)
+        if faults is None or faults.interrupted or self._interrupts.was_signalled:
+            return False
+        has_proxy = Control.S3_FAULTS in self.set_up.subject_of(Stage.FAULTS).controls
+        return has_proxy and self.options.only is None and self.measures is None
+
+    def _measure(self) -> None:
+        self._tell("Measuring its costs")
+        subject, logs = self.set_up.subject_of(Stage.FAULTS), self.folder / "evidence"
+        try:
+            with suppress(KeyboardInterrupt), self._interrupts.allowed():
+                sample = self.set_up.sample_subject(self._listener.status)
+                self.measures = take_measures(
+                    subject, sample, logs, self.options.seed, self._notice
+                )
+        except TargetUnavailable as error:
+            self._notice(f"the plugin's costs could not be measured: {error}")
+
+    def _run_or_share(self, stage: Stage) -> model.Report:
+        only = self.options.only
+        led = self._lead.stage_reports.get(stage) if self._lead else None
+        if self._lead is None or led is None or led.interrupted:
+            return self._run_stage(stage, only)
+        note = f"judged once, with Kafka {self._lead.options.kafka}"
+        shared = tuple(
+            replace(
+                result,
+                checks=tuple(
+                    replace(c, evidence=(), notes=(*c.notes, note)) for c in result.checks
+                ),
+            )
+            for result in led.results
+            if result.requirement in _ALIKE_ON_EVERY_RELEASE and stage is not Stage.BROKER
+        )
+        if not shared:
+            return self._run_stage(stage, only)
+        if not (
+            own := [
+                r.requirement for r in led.results if r.requirement not in _ALIKE_ON_EVERY_RELEASE
+            ]
+        ):
+            return replace(led, results=shared, seconds=0, evidence=())
+        report = self._run_stage(stage, ",".join(own))
+        return replace(report, results=(*report.results, *shared))
 
     def _start(self, cleanup: ExitStack, work_folder: Path) -> None:
         logs = self.folder / "evidence"
@@ -96,15 +157,13 @@ class Certification:
         in_broker = [each for each in ids if each not in direct and not each.startswith("RLMM-")]
         return bool(in_broker if stage is Stage.BROKER else direct)
 
-    def _run_stage(self, stage: Stage) -> model.Report:
+    def _run_stage(self, stage: Stage, only: str | None) -> model.Report:
         options, subject = self.options, self.set_up.subject_of(stage)
         target = KafkaTarget(TargetOptions(options.kafka))
         if stage is Stage.BROKER:
             target = KafkaWithPlugin(subject, self.set_up.first_write)
         run = Run(
-            RunOptions(
-                profile=options.profile, only=options.only, seed=options.seed, out=self.folder
-            ),
+            RunOptions(profile=options.profile, only=only, seed=options.seed, out=self.folder),
             self._listener,
             self._interrupts.anew(),
             CertificationStage(stage, subject, target, options.catalogue),

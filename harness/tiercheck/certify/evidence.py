@@ -7,10 +7,11 @@ from pathlib import Path
 
 from tiercheck.certify.certificate import Certificate
 from tiercheck.certify.class_path import sha256_of
+from tiercheck.certify.matrix.certificate import MatrixCertificate
 from tiercheck.certify.unsealed_page import pages_of
 from tiercheck.own_files import MARKER, listed_name
 
-PAGE = "certificate.html"
+DOCUMENT, PAGE = "certificate.json", "certificate.html"
 
 _FILES = ("report.json", "report.schema.json", "junit.xml", "index.html", "summary.md")
 _LOGS = "evidence"
@@ -56,10 +57,31 @@ def compare(certificate: Certificate, path: Path) -> EvidenceChanges:
     return found
 
 
+def compare_matrix(matrix: MatrixCertificate, path: Path) -> EvidenceChanges:
+    """Like `compare`, for the matrix's own files and for the folder of each cell."""
+    found, folder = EvidenceChanges(), path.parent
+    for name, sha256 in matrix.evidence.items():
+        if not os.path.lexists(folder / name):
+            found.absent.append(name)
+        else:
+            is_unchanged = is_file_within(folder, name) and sha256_of(folder / name) == sha256
+            (found.unchanged if is_unchanged else found.changed).append(name)
+    for cell in matrix.cells:
+        if cell.certificate and (folder / cell.name).is_dir():
+            of_cell = compare(cell.certificate, folder / cell.name / DOCUMENT)
+            for kind, names in vars(of_cell).items():
+                getattr(found, kind).extend(f"{cell.name}/{name}" for name in names)
+    return found
+
+
+def is_file_within(folder: Path, name: str) -> bool:
+    """A certificate is a stranger's text, and may name no file outside its folder."""
+    return (folder / name).is_file() and (folder / name).resolve().is_relative_to(folder.resolve())
+
+
 def _is_as_issued(certificate: Certificate, folder: Path, name: str) -> bool:
-    # The certificate is a stranger's text, and may name no file outside its folder.
     path = folder / name
-    if not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
+    if not is_file_within(folder, name):
         return False
     if name in certificate.evidence:
         return sha256_of(path) == certificate.evidence[name]

@@ -1,6 +1,7 @@
 """Apache Kafka with the vendor's plugin in it, behind the gate's tap."""
 
 import os
+import shlex
 
 from tiercheck.certify.preflight import FirstWrite
 from tiercheck.infra.provision.cache import Progress
@@ -36,9 +37,10 @@ class KafkaWithPlugin(KafkaTarget):
             # With the tap among the plugin's jars, Kafka's own loader and wrapper hold both.
             jars = os.pathsep.join((str(self._tap), *subject.classpath))
             settings["remote.log.storage.manager.class.path"] = jars
-        guest = GuestPlugin(
-            self._location(place), bare_environment(place.folder), subject.scrubber()
-        )
+        environment = bare_environment(subject, place.folder)
+        if subject.jvm_options:  # the launcher reads them from there
+            environment["JDK_JAVA_OPTIONS"] = shlex.join(subject.jvm_options)
+        guest = GuestPlugin(self._location(place), environment, subject.scrubber())
         return self._cluster(site, PluginSetUp(self.plugin, "", settings), (), guest)
 
     def _location(self, sandbox: Sandbox) -> StoreLocation | None:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Callable
+from typing import TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
@@ -19,6 +21,8 @@ from tiercheck.certify.certificate import (
 )
 from tiercheck.certify.certification import Certification
 from tiercheck.certify.evidence import PAGE, digests_in
+from tiercheck.certify.matrix.certificate import MatrixCertificate
+from tiercheck.certify.measures.model import figure
 from tiercheck.certify.samples import broken_variants
 from tiercheck.certify.seal import public_text, seal
 from tiercheck.plugin.jvm import DEFAULT_HEAP_MIB, LARGE_SEGMENT_HEAP_MIB, MAX_OUTPUT_BYTES
@@ -28,22 +32,32 @@ from tiercheck.report.document import render_json
 from tiercheck.report.model import Report
 from tiercheck.report.views.page import render_template
 
+DocumentT = TypeVar("DocumentT", Certificate, MatrixCertificate)
+
 
 def issue(run: Certification, report: Report, key: Ed25519PrivateKey | None) -> Certificate:
+    """Seal the certificate, and write it with its page and the report."""
     certificate = _certificate(run, report)
 
     def files() -> dict[str, str]:
         nonlocal certificate
-        signer = public_text(key.public_key()) if key else ""
-        unsealed = replace(certificate, evidence=digests_in(run.folder), signer=signer)
-        page = render_certificate(unsealed)
-        of_page = {PAGE: hashlib.sha256(page.encode()).hexdigest()}
-        unsealed = replace(unsealed, evidence=unsealed.evidence | of_page)
-        certificate = replace(unsealed, seal=seal(json.loads(render_json(unsealed)), key))
+        covering = replace(certificate, evidence=digests_in(run.folder))
+        certificate, page = sealed(covering, render_certificate, key)
         return {"certificate.json": render_json(certificate), PAGE: page}
 
     run.claimed.write(report, files)
     return certificate
+
+
+def sealed(
+    document: DocumentT, render: Callable[[DocumentT], str], key: Ed25519PrivateKey | None
+) -> tuple[DocumentT, str]:
+    """Return a certificate of either format with its seal, and the page that the seal covers."""
+    document = replace(document, signer=public_text(key.public_key()) if key else "")
+    page = render(document)
+    of_page = {PAGE: hashlib.sha256(page.encode()).hexdigest()}
+    document = replace(document, evidence=document.evidence | of_page)
+    return replace(document, seal=seal(json.loads(render_json(document)), key)), page
 
 
 def render_certificate(certificate: Certificate) -> str:
@@ -55,6 +69,7 @@ def render_certificate(certificate: Certificate) -> str:
         summary=summary(certificate),
         check_tally=check_tally,
         cause_of=cause_of,
+        figure=figure,
     )
 
 
@@ -95,6 +110,7 @@ def _certificate(run: Certification, report: Report) -> Certificate:
         known_issues=report.known_issues,
         notices=tuple(run.notices),
         evidence={},
+        measures=run.measures,
     )
 
 

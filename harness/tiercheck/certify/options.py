@@ -1,5 +1,7 @@
 """What `tiercheck certify` was asked to do, checked before anything is downloaded or started."""
 
+import os
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +9,12 @@ from pathlib import Path
 
 from tiercheck.catalogue.requirements import Catalogue, load_whole_catalogue
 from tiercheck.certify.samples import broken_variants, sample_settings
+from tiercheck.config.secret import Secret
 from tiercheck.errors import UsageError, unknown_name
 from tiercheck.infra.provision.kafka import DEFAULT_KAFKA_RELEASE, check_kafka_release
 from tiercheck.plugin import settings
 from tiercheck.plugin.subject import Stage
-from tiercheck.stores.sample_plugin import SAMPLE_PLUGIN_CLASS
+from tiercheck.stores.sample_plugin import SAMPLE_BACKENDS, SAMPLE_PLUGIN_CLASS
 
 STORAGE_STAGES = (Stage.DIRECT, Stage.FAULTS, Stage.BROKER)
 DEFAULT_CALL_TIMEOUT_S = 30
@@ -36,18 +39,24 @@ class CertifyOptions:
     only: str | None = None
     profile: str = "quick"
     call_timeout_s: float = DEFAULT_CALL_TIMEOUT_S
+    jvm_options: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()  # the names of those that the plugin gets from our environment
     allow_not_run: bool = False
     operator: str = ""
     out: Path | None = None
 
     def __post_init__(self) -> None:
         check_kafka_release(self.kafka)
+        if self.sample is not None and self.sample not in SAMPLE_BACKENDS:
+            raise unknown_name("backend of the sample plugin", self.sample, SAMPLE_BACKENDS)
         if self.mutant is not None and self.mutant not in broken_variants():
             raise unknown_name("broken variant", self.mutant, broken_variants())
         if self.backend and (self.classpath or self.class_name):
             raise UsageError("--sample and --mutant bring their own --classpath and --class")
         if not (self.storage_class or self.rlmm_class):
             raise UsageError("name the plugin with --class, --rlmm-class or --sample")
+        if any(not each.startswith("-") for each in self.jvm_options):
+            raise UsageError("a JVM option begins with a dash, as in --jvm-option=-Dname=value")
         if self.only is not None:
             self.catalogue.select(self.only)
         if impossible := [stage for stage in self.stages if stage not in self.possible_stages]:
@@ -112,6 +121,14 @@ class CertifyOptions:
             )
         return given
 
+    def environment(self) -> dict[str, Secret]:
+        """Return the variables that `--env` names."""
+        if not all(re.fullmatch(r"[A-Za-z_]\w*", name) for name in self.variables):
+            raise UsageError("--env takes the name of a variable that is set, and not its value")
+        if unset := [name for name in self.variables if name not in os.environ]:
+            raise UsageError(f"--env {unset[0]}: that variable is not set")
+        return {name: Secret(os.environ[name]) for name in self.variables}
+
     def command(self, only: str | None) -> str:
         """One that repeats this run, or the part of it that `only` names."""
         flags = {
@@ -131,4 +148,14 @@ class CertifyOptions:
             and f"{self.call_timeout_s:g}s",
         }
         words = [word for flag, value in flags.items() if value for word in (f"--{flag}", value)]
+        words += [f"--jvm-option={_shown(each)}" for each in self.jvm_options]
+        words += [word for name in self.variables for word in ("--env", name)]
         return shlex.join(["tiercheck", "certify", *map(str, words)])
+
+
+def _shown(jvm_option: str) -> str:
+    """A system property's value is shown only where a setting's would be."""
+    properties = settings.literally(settings.system_properties([jvm_option]))
+    for name, value in settings.PluginSettings(properties).shown().items():
+        return f"-D{name}={value}"
+    return jvm_option

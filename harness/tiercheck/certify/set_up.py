@@ -17,7 +17,7 @@ from tiercheck.certify.preflight import (
     first_write,
     identify,
 )
-from tiercheck.certify.samples import provision_broken_variants
+from tiercheck.certify.samples import provision_broken_variants, sample_settings
 from tiercheck.certify.store import CertificationStore
 from tiercheck.infra.provision.cache import Progress
 from tiercheck.infra.provision.java import compile_java
@@ -27,7 +27,7 @@ from tiercheck.kafka.cluster_handle import Control
 from tiercheck.plugin.fixture import Jvms
 from tiercheck.plugin.settings import PluginSettings
 from tiercheck.plugin.subject import Stage, StoreVisibility, Subject
-from tiercheck.stores.sample_plugin import provision_sample_plugin
+from tiercheck.stores.sample_plugin import SAMPLE_PLUGIN_CLASS, provision_sample_plugin
 
 _DRIVER = Path(tiercheck.plugin.__file__).with_name("driver")
 _STORES = {
@@ -50,6 +50,7 @@ class SetUp:
             METADATA_MANAGER: options.metadata_settings(notice),
         }
         self.store = CertificationStore(options.store, self._settings[STORAGE_MANAGER])
+        self._environment = options.environment()
         self.first_write = FirstWrite(StoreVisibility.UNSEEN)
         self._subjects: dict[str, Subject] = {}
         self._plugins: list[PluginFacts] = []
@@ -79,6 +80,8 @@ class SetUp:
                     driver_classpath=tuple(map(str, (*kafka.jars, driver))),
                     work_folder=str(folder),
                     call_timeout_s=options.call_timeout_s,
+                    jvm_options=options.jvm_options,
+                    environment=self._environment,
                 )
         if options.rlmm_class is not None:
             with closing(Jvms(self._subjects[METADATA_MANAGER], logs)) as jvms:
@@ -90,6 +93,22 @@ class SetUp:
     def subject_of(self, stage: Stage) -> Subject:
         """Return the plugin that a stage judges."""
         return self._subjects[METADATA_MANAGER if stage is Stage.METADATA else STORAGE_MANAGER]
+
+    def sample_subject(self, progress: Progress) -> Subject:
+        """Return the sample plugin, on the store of the plugin that is judged."""
+        assert self.store.backend is not None
+        backend = self.store.backend.sample_backend
+        jars = provision_sample_plugin(
+            provision_kafka(self._options.kafka, progress), progress, backend
+        )
+        return replace(
+            self._subjects[STORAGE_MANAGER],
+            class_name=SAMPLE_PLUGIN_CLASS,
+            classpath=tuple(map(str, jars)),
+            settings=sample_settings(backend),
+            jvm_options=(),
+            environment={},
+        )
 
     def facts(self) -> SubjectFacts:
         """Return what the certificate says of the plugins and their store."""
@@ -115,7 +134,11 @@ class SetUp:
 
     def _meet_storage_manager(self, logs: Path, progress: Progress) -> None:
         progress("Loading the plugin, and making a first small write")
-        subject = replace(self._subjects[STORAGE_MANAGER], store=self.store.place)
+        subject = replace(
+            self._subjects[STORAGE_MANAGER],
+            store=self.store.place,
+            longest_key_part=self.store.longest_key_part,
+        )
         with closing(Jvms(subject, logs)) as jvms:
             self._identify(jvms, STORAGE_MANAGER)
             self.first_write = first_write(jvms)

@@ -9,7 +9,7 @@ from tiercheck.infra.process import LOOPBACK
 from tiercheck.infra.provision.cache import Progress
 from tiercheck.plugin.settings import PluginSettings
 from tiercheck.stores.backend import StoreBackend, StoreServer
-from tiercheck.stores.kinds import BACKENDS, SERVED_BACKENDS, AnyPlace
+from tiercheck.stores.kinds import BACKENDS, KEY_PREFIX_PLACEHOLDERS, SERVED_BACKENDS, AnyPlace
 from tiercheck.stores.s3.bucket import S3Bucket
 from tiercheck.stores.s3.gateway.gateway import S3Gateway
 from tiercheck.stores.s3.gateway.store_file import read_store_file
@@ -24,7 +24,7 @@ class CertificationStore:
         self.description = ""
         self._server: StoreServer[Any] | S3Gateway | None = None
         self._own: S3Bucket | None = None
-        self._backend = backend = _named_backend(settings)
+        self.backend = backend = named_backend(settings)
         if chosen is None:
             return
         if chosen.lower() not in BACKENDS:
@@ -48,7 +48,7 @@ class CertificationStore:
             self.description = f"the vendor's own: {gateway.description}"
             url = f"http://{LOOPBACK}:{gateway.port}"
             self.place = S3Bucket(url, "", gateway.region, gateway.access_key, gateway.secret_key)
-        elif (backend := self._backend) is not None:
+        elif (backend := self.backend) is not None:
             backend.provision(progress)
             progress(f"Starting {backend.label}")
             self._server = server = backend.server(folder, logs / f"{backend.name}.log")
@@ -60,6 +60,11 @@ class CertificationStore:
     def prefix(self) -> str | None:
         """Where it writes in the vendor's bucket."""
         return self._server.prefix if isinstance(self._server, S3Gateway) else None
+
+    @property
+    def longest_key_part(self) -> int | None:
+        """The limit of a server of ours that its cloud does not have."""
+        return self._server.longest_key_part if isinstance(self._server, StoreServer) else None
 
     def failure(self) -> str | None:
         """Tell of the death of the server."""
@@ -76,13 +81,13 @@ class CertificationStore:
         return [*errors, *filter(None, [leftovers])]
 
 
-def _named_backend(settings: PluginSettings) -> StoreBackend[Any] | None:
+def named_backend(settings: PluginSettings) -> StoreBackend[Any] | None:
+    """The kind of store whose placeholders the settings hold."""
     named = []
     for backend in SERVED_BACKENDS:
-        # Every kind of store takes a key prefix, although its placeholder is named after S3.
-        if keys := settings.keys_with(*set(backend.placeholders) - {"s3.prefix"}):
+        if keys := settings.keys_with(*set(backend.placeholders) - set(KEY_PREFIX_PLACEHOLDERS)):
             address, container = backend.address_placeholder, backend.container_placeholder
-            if not settings.keys_with(address):
+            if not settings.keys_with(*backend.addresses):
                 raise UsageError(
                     f"{min(keys)} has a placeholder of our {backend.label} store, but no setting"
                     f" has ${{{address}}}, so the plugin would turn to another"

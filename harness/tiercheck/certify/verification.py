@@ -4,18 +4,20 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from tiercheck.certify.certificate import FORMAT, Certificate, decide
+from tiercheck.certify.certificate import FORMAT, Certificate, Status, decide
 from tiercheck.certify.class_path import sha256_of
-from tiercheck.certify.evidence import PAGE, compare
+from tiercheck.certify.evidence import DOCUMENT, PAGE, compare, compare_matrix
+from tiercheck.certify.matrix.certificate import MATRIX_FORMAT, MatrixCertificate, decide_matrix
 from tiercheck.certify.seal import digest_of, is_signed_by, public_text
 from tiercheck.config.user_files import read_text
 from tiercheck.errors import UsageError
-from tiercheck.report.document import parse_document
+from tiercheck.report.document import format_of, parse_document
 from tiercheck.report.folder import MAX_REPORT_BYTES
 from tiercheck.report.text import counted, listed
 
@@ -27,7 +29,9 @@ _UNSIGNED = (
 
 @dataclass
 class Verification:
-    certificate: Certificate
+    """What was found out about a certificate of either format."""
+
+    certificate: Certificate | MatrixCertificate
     problems: list[str] = field(default_factory=list)
     confirmed: list[str] = field(default_factory=list)
     unproven: list[str] = field(default_factory=list)
@@ -36,11 +40,13 @@ class Verification:
 def verify(path: Path, key: Ed25519PublicKey | None, jars: Sequence[Path] | None) -> Verification:
     """`path` is the certificate, its page or their folder."""
     path = path.parent if path.name == PAGE else path
-    path = path / "certificate.json" if path.is_dir() else path
+    path = path / DOCUMENT if path.is_dir() else path
     text = read_text(path, max_bytes=MAX_REPORT_BYTES, what="a certificate")
     data = text.encode(errors="replace")
+    read = partial(parse_document, data, what="certificate", origin=str(path))
+    is_single = format_of(data) in (None, *range(MATRIX_FORMAT))
     found = Verification(
-        parse_document(data, Certificate, FORMAT, what="certificate", origin=str(path))
+        read(Certificate, FORMAT) if is_single else read(MatrixCertificate, MATRIX_FORMAT)
     )
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -93,15 +99,29 @@ def _check_seal(
         )
 
 
+def _single_certificates(found: Verification) -> list[Certificate]:
+    if isinstance(found.certificate, Certificate):
+        return [found.certificate]
+    return [cell.certificate for cell in found.certificate.cells if cell.certificate]
+
+
 def _check_status(found: Verification) -> None:
-    claimed = found.certificate
-    status, _ = decide(claimed.results, claimed.not_selected, claimed.stages, claimed.method.only)
-    if status is not claimed.status:
-        found.problems.append(f"It says {claimed.status}, but its results mean {status}.")
+    meant: list[tuple[Status, Status]] = [
+        (each.status, decide(each.results, each.not_selected, each.stages, each.method.only)[0])
+        for each in _single_certificates(found)
+    ]
+    if isinstance(matrix := found.certificate, MatrixCertificate):
+        meant.append((matrix.status, decide_matrix(matrix.planned, matrix.cells)[0]))
+    for claimed, status in meant:
+        if status is not claimed:
+            found.problems.append(f"It says {claimed}, but its results mean {status}.")
 
 
 def _check_evidence(found: Verification, path: Path) -> None:
-    files = compare(found.certificate, path)
+    if isinstance(found.certificate, MatrixCertificate):
+        files = compare_matrix(found.certificate, path)
+    else:
+        files = compare(found.certificate, path)
     found.problems += [f"The file {name} has changed." for name in files.changed]
     found.problems += [f"The file {name} was added." for name in files.added]
     found.problems += [f"The file {name} is missing from its folder." for name in files.removed]
@@ -122,7 +142,7 @@ def _check_jars(found: Verification, jars: Sequence[Path] | None) -> None:
     if jars is None:
         found.unproven.append("No jars were compared. Give them with --classpath.")
         return
-    tested = {jar.sha256: jar.name for jar in found.certificate.subject.jars}
+    tested = {jar.sha256: jar.name for c in _single_certificates(found) for jar in c.subject.jars}
     given = {sha256_of(jar): jar.name for jar in jars}
     changed = [name for sha256, name in given.items() if sha256 not in tested]
     for name in changed:

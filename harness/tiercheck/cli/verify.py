@@ -6,8 +6,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from tiercheck.certify.certificate import Status, summary
+from tiercheck.certify.certificate import Certificate, Status, summary
 from tiercheck.certify.class_path import expand_class_path
+from tiercheck.certify.matrix.certificate import matrix_summary
 from tiercheck.report.text import one_line
 from tiercheck.report.verdicts import Exit
 from tiercheck.report.views.terminal import print_line
@@ -37,9 +38,10 @@ def main(args: argparse.Namespace) -> int:
     verdict = "The certificate verifies."
     if not is_certified:
         verdict = "The plugin is not certified. The certificate that says so is intact."
+    says = summary(c) if isinstance(c := found.certificate, Certificate) else matrix_summary(c)
     sections = {
         verdict: found.confirmed,
-        "It says:": [*summary(found.certificate), found.certificate.disclaimer],
+        "It says:": [*says, found.certificate.disclaimer],
         "Not proved:": found.unproven,
     }
     for heading, lines in sections.items():

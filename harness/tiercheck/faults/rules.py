@@ -35,10 +35,11 @@ class Action(StrEnum):
 
 
 class S3Action(StrEnum):
-    """What the S3 proxy does to a request, below the plugin."""
+    """What the store's proxy does to a request, below the plugin, in each cloud's own words."""
 
     PASS = "pass"
     UNAVAILABLE = "503"
+    THROTTLED = "throttling"  # S3's 503 SlowDown, Azure's 500 OperationTimedOut, or GCS's 429
     FORBIDDEN = "403"
     RESET = "a connection reset"
     CUT_BODY = "a cut body"  # the request's if it has one, and otherwise the reply's

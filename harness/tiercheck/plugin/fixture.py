@@ -10,13 +10,17 @@ from random import Random
 from typing import Any
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from tiercheck.config.secret import Secret
 from tiercheck.errors import TargetUnavailable
 from tiercheck.faults.toxics import Link
+from tiercheck.infra.process import LOOPBACK
 from tiercheck.infra.toxiproxy_server import ToxiproxyServer
 from tiercheck.kafka.cluster_handle import Control
 from tiercheck.outcomes import Inconclusive, NotRun, PromiseBroken
 from tiercheck.plugin import segments
+from tiercheck.plugin.failure_story import failure_story, shortened
 from tiercheck.plugin.jvm import DEFAULT_HEAP_MIB, QUICK_START, Jvm
 from tiercheck.plugin.outcome import Misbehaved
 from tiercheck.plugin.request_faults import RequestFaults
@@ -25,14 +29,16 @@ from tiercheck.plugin.segments import IndexType, LocalSegment, SegmentMetadata
 from tiercheck.plugin.storage_manager import StorageManager
 from tiercheck.plugin.subject import Subject
 from tiercheck.stores.base import ObjectStore, StoreError
+from tiercheck.stores.kinds import backend_of
 from tiercheck.stores.s3.bucket import S3Bucket
+from tiercheck.stores.s3.gateway.gateway import S3Gateway
 from tiercheck.waiting.clock import SystemClock
 from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.waiting.waits import Waits
 
 _WHY_MISSING = {
     Control.STORE: "the plugin's store cannot be listed",
-    Control.S3_FAULTS: "the plugin's requests do not pass the S3 proxy, which injects the faults",
+    Control.S3_FAULTS: "the plugin's requests do not pass the proxy, which injects the faults",
 }
 _WHY_MISSING[Control.STORE_LINK] = _WHY_MISSING[Control.S3_FAULTS]
 
@@ -40,8 +46,9 @@ _WHY_MISSING[Control.STORE_LINK] = _WHY_MISSING[Control.S3_FAULTS]
 class Jvms:
     """Two JVMs stand for two brokers. They outlast a check, since each takes seconds to warm."""
 
-    def __init__(self, subject: Subject, log_folder: Path) -> None:
+    def __init__(self, subject: Subject, log_folder: Path, log_name: str = "jvm") -> None:
         self.subject = subject
+        self._log_name = log_name
         self.log_folder = log_folder
         self._by_broker: dict[int, Jvm] = {}
         self._serials = count(1)
@@ -54,7 +61,7 @@ class Jvms:
 
     def new(self, heap_mib: int, options: Sequence[str]) -> Jvm:
         """Starts a further JVM, which the caller must close."""
-        log = self.log_folder / f"jvm-{os.getpid()}-{next(self._serials)}.log"
+        log = self.log_folder / f"{self._log_name}-{os.getpid()}-{next(self._serials)}.log"
         return Jvm(self.subject, log, heap_mib=heap_mib, options=options)
 
     def close(self) -> None:
@@ -82,6 +89,7 @@ class Plugin:
         self._managers: list[StorageManager] = []
         self._copied: list[LocalSegment] = []
         self._serials = count()
+        self._gateway: S3Gateway | None = None
         self._topic_id = self.new_id()
 
     def __enter__(self) -> "Plugin":
@@ -94,6 +102,8 @@ class Plugin:
 
     def __exit__(self, *exception: object) -> None:
         with self._cleanup:
+            if self._gateway is not None:
+                self._gateway.stop()
             if "faults" in vars(self):
                 self.faults.close()
             with suppress(PromiseBroken, Inconclusive):  # other checks judge delete and close
@@ -207,7 +217,7 @@ class Plugin:
     ) -> dict[str, Secret | int]:
         """Exactly the map that this Kafka release hands to `configure`."""
         ids = self.subject.ids_of(broker_id)
-        return {**self.place.settings(s3_port=self._s3_port(), key_prefix=key_prefix), **ids}
+        return {**self.place.settings(proxy_port=self._proxy_port(), key_prefix=key_prefix), **ids}
 
     @property
     def store(self) -> ObjectStore:
@@ -222,8 +232,8 @@ class Plugin:
 
     @cached_property
     def faults(self) -> RequestFaults:
-        """Faults on the plugin's S3 requests. The check must declare `Control.S3_FAULTS`."""
-        assert isinstance(self.place.on_server, S3Bucket)
+        """Faults on the plugin's requests. The check must declare `Control.S3_FAULTS`."""
+        assert self.place.on_server is not None
         return RequestFaults(self.place.on_server, self.store.delete, self.wait)
 
     @cached_property
@@ -235,6 +245,20 @@ class Plugin:
         link = server.add_link("store", self.faults.proxy.port)
         server.start()
         return link
+
+    def lift_store_limits(self) -> None:
+        """Makes our store take every key that its cloud takes. Call it before any instance opens.
+
+        The keys that `store` lists are then not the plugin's own.
+        """
+        bucket, limit = self.place.on_server, self.subject.longest_key_part
+        if limit is None or not isinstance(bucket, S3Bucket) or not self.has(Control.S3_FAULTS):
+            return
+        behind_proxy = replace(bucket, endpoint_url=f"http://{LOOPBACK}:{self.faults.proxy.port}")
+        self._gateway = gateway = S3Gateway(behind_proxy, folds_keys_at=limit)
+        gateway.start()
+        virtual = replace(bucket, endpoint_url=f"http://{LOOPBACK}:{gateway.port}")
+        backend_of(virtual).new_place(virtual, bucket.name)
 
     def loss_of_store(self) -> TargetUnavailable | None:
         """The error to report if the store or a proxy of ours has gone, which is not the plugin's
@@ -249,10 +273,19 @@ class Plugin:
             return TargetUnavailable(f"the store no longer answers: {error}")
         return None
 
-    def _s3_port(self) -> int | None:
+    def failure_story(self) -> str:
+        """The plugin's last stack trace and the store's requests around it, without secrets."""
+        thrown = [each for jvm in self.jvms_used for each in jvm.latest_exceptions]
+        exchanges = self.faults.proxy.traffic.latest() if "faults" in vars(self) else []
+        return shortened(self.subject.scrubber().scrub(failure_story(thrown, exchanges)))
+
+    def _proxy_port(self) -> int | None:
+        if self._gateway is not None:
+            return self._gateway.port
         if Control.STORE_LINK in self._needs:
             return self.link.port
-        return self.faults.proxy.port if Control.S3_FAULTS in self._needs else None
+        # Also without a fault, so that a failure can show the requests.
+        return self.faults.proxy.port if self.has(Control.S3_FAULTS) else None
 
     def _using(self, jvm: Jvm) -> Jvm:
         if jvm not in self.jvms_used:

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,8 +22,9 @@ from tiercheck.config.scrubbing import ScrubbedLog, Scrubber
 from tiercheck.config.secret import Secret
 from tiercheck.errors import TargetUnavailable
 from tiercheck.own_files import note_output
-from tiercheck.plugin.outcome import Misbehaved, Nothing, Outcome, Thrown
+from tiercheck.plugin.outcome import Misbehaved, Nothing, Outcome, Thrown, ThrownAt
 from tiercheck.plugin.subject import Subject
+from tiercheck.stores.gcs.backend import GCS_PROJECT
 
 T = TypeVar("T")
 
@@ -30,6 +33,7 @@ LARGE_SEGMENT_HEAP_MIB = 256  # too little for a plugin that holds a large segme
 MAX_OUTPUT_BYTES = 32 * 1024 * 1024  # in one check
 
 _KEPT_OUTPUT_BYTES = 1024 * 1024
+_KEPT_EXCEPTIONS = 3
 _START_TIMEOUT_S = 120
 _OUT_OF_MEMORY = "java.lang.OutOfMemoryError"
 _OPTIONS = (
@@ -45,14 +49,17 @@ _OPTIONS = (
 QUICK_START = ("-XX:TieredStopAtLevel=1",)
 
 
-def bare_environment(home: Path) -> dict[str, str]:
-    """The environment of a plugin's JVM, which must find no credentials but in its settings."""
+def bare_environment(subject: Subject, home: Path) -> dict[str, str]:
+    """The environment of a plugin's JVM, which finds only the credentials that it is given."""
     return {
         "PATH": os.environ.get("PATH", os.defpath),
         "HOME": str(home),
         "LC_ALL": "C.UTF-8",
         "AWS_EC2_METADATA_DISABLED": "true",
-    }
+        # Without these, Google's client asks a metadata server for its project.
+        "GOOGLE_CLOUD_PROJECT": GCS_PROJECT,
+        "NO_GCE_CHECK": "true",
+    } | {name: value.revealed for name, value in subject.environment.items()}
 
 
 class Resources(msgspec.Struct, frozen=True):
@@ -88,6 +95,7 @@ class Jvm:
         self.canary = Secret(secrets.token_hex(16))
         self.has_shown_a_secret = False
         self.log = note_output(log)
+        self.latest_exceptions: deque[ThrownAt] = deque(maxlen=_KEPT_EXCEPTIONS)
         self._heap_mib = heap_mib
         self._work_folder = subject.work_folder + os.sep
         self._scrubber = subject.scrubber(self.canary)
@@ -146,6 +154,7 @@ class Jvm:
     def begin_check(self) -> None:
         """Starts the count of the plugin's output anew, since its limit holds for each check."""
         self._output_bytes = 0
+        self.latest_exceptions.clear()
 
     def kill(self, kind: str = "jvm-killed", observed: str = "the harness killed the JVM") -> None:
         """Kills the JVM, and returns once it is gone. Calls in flight end as `Misbehaved`."""
@@ -181,21 +190,24 @@ class Jvm:
         # The broker logs what a plugin throws.
         self.has_shown_a_secret |= any(map(self._credentials.finds, thrown.messages))
         # Without the temporary folder's name, two runs can be compared.
-        messages = (self._scrubber.scrub(m.replace(self._work_folder, "")) for m in thrown.messages)
-        return replace(thrown, messages=tuple(messages))
+        *messages, trace = (
+            self._scrubber.scrub(text.replace(self._work_folder, ""))
+            for text in (*thrown.messages, thrown.trace)
+        )
+        return replace(thrown, messages=tuple(messages), trace=trace)
 
     def _spawn(self, subject: Subject, options: Sequence[str]) -> None:
         home = Path(tempfile.mkdtemp(prefix="jvm-", dir=subject.work_folder))
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
         self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
-        command = [subject.java, *_OPTIONS, *options]
+        command = [subject.java, *_OPTIONS, *subject.jvm_options, *options]
         command += [f"-Duser.home={home}", f"-Djava.io.tmpdir={home}"]
         command += ["-cp", os.pathsep.join(subject.driver_classpath), "tiercheck.driver.Driver"]
         try:
             self._process = subprocess.Popen(
                 [*command, f"/dev/fd/{their_requests}", f"/dev/fd/{their_replies}"],
                 cwd=home,
-                env=bare_environment(home),
+                env=bare_environment(subject, home),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -282,6 +294,8 @@ class Pending(Generic[T]):
         if (reply := self._reply.result()) is None:
             raise self._jvm.misbehaviour(self.call)
         thrown = reply.thrown and self._jvm.scrubbed(reply.thrown)
+        if thrown:
+            self._jvm.latest_exceptions.append(ThrownAt(time.monotonic(), self.call, thrown))
         if thrown and _OUT_OF_MEMORY in thrown.types:
             raise self._jvm.misbehaviour(self.call)
         return Outcome(self.call, msgspec.convert(reply.value, self._returns), thrown)

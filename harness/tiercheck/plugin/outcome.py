@@ -1,7 +1,7 @@
 """How a call to a plugin ended, and the assertions about that."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -32,11 +32,20 @@ class Thrown(msgspec.Struct, frozen=True):
 
     types: tuple[str, ...]  # its class, and then each superclass
     messages: tuple[str, ...]  # its own, and then each cause's
-    frames: tuple[str, ...] = ()
+    frames: tuple[str, ...] = ()  # its own first ones
+    trace: str = ""  # as Java prints it, with its causes
 
     def __str__(self) -> str:
         causes = f"; caused by {shorten(self.messages[-1])}" if len(self.messages) > 1 else ""
         return " ".join((shorten(self.messages[0]) + causes).split())
+
+
+class ThrownAt(NamedTuple):
+    """An exception, with the call that it ended and the monotonic time of that."""
+
+    at_s: float
+    call: str
+    thrown: Thrown
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Faults on one check's S3 requests. A plugin's keys are its own, so rules count requests."""
+"""Faults on one check's requests. A plugin's keys are its own, so rules count requests."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,16 +8,16 @@ from typing import Any
 
 from tiercheck.faults.rules import Phase, S3Action
 from tiercheck.plugin.jvm import Pending
-from tiercheck.stores.s3.bucket import S3Bucket
-from tiercheck.stores.s3.proxy import S3Proxy
-from tiercheck.stores.s3.requests import RequestKind, S3Request
+from tiercheck.stores.kinds import AnyPlace, backend_of
+from tiercheck.stores.proxy.requests import RequestKind, StoreRequest, UploadStep
+from tiercheck.stores.proxy.server import StoreProxy
 from tiercheck.waiting.fault import InjectedFault
 from tiercheck.waiting.waits import Waits
 
 
 @dataclass(eq=False)
 class RequestFault(InjectedFault):
-    """A fault on the S3 requests of a plugin that is called directly."""
+    """A fault on the requests of a plugin that is called directly."""
 
     wait: InitVar[Waits]
     kind: RequestKind
@@ -44,15 +44,18 @@ class RequestFault(InjectedFault):
 
 
 class RequestFaults:
-    """`plugin.faults`: an S3 proxy between the plugin and its store, and the faults in it."""
+    """`plugin.faults`: a proxy between the plugin and its store, and the faults in it."""
 
-    def __init__(self, bucket: S3Bucket, delete: Callable[[str], None], wait: Waits) -> None:
+    def __init__(self, place: AnyPlace, delete: Callable[[str], None], wait: Waits) -> None:
         self._wait = wait
         self._lock = threading.Lock()
         self._faults: list[RequestFault] = []
         self._open_uploads: list[str] = []
         self.uploads_begun = 0
-        self.proxy = S3Proxy(bucket, self._decide, delete=delete)
+        reached_by = backend_of(place).protocol(place)
+        assert reached_by is not None
+        protocol, port = reached_by
+        self.proxy = StoreProxy(port, protocol, self._decide, delete=delete)
 
     def inject(
         self,
@@ -91,7 +94,7 @@ class RequestFaults:
         self._wait.poll(f"{call.call} is held", lambda: hold.hits or call.has_ended)
 
     def open_uploads(self) -> list[str]:
-        """The keys of the multipart uploads that the store has begun and not ended."""
+        """The keys of the uploads in parts that the store has begun and not ended."""
         return list(self._open_uploads)
 
     def wait_until_quiet(self) -> None:
@@ -108,7 +111,7 @@ class RequestFaults:
         self.heal_all()
         self.proxy.close()
 
-    def _decide(self, request: S3Request) -> S3Action:
+    def _decide(self, request: StoreRequest) -> S3Action:
         with self._lock:
             if request.phase is Phase.AFTER:
                 self._note_upload(request)
@@ -118,10 +121,10 @@ class RequestFaults:
             fault.healed.wait()
             return S3Action.PASS
         # Where keys are deleted one by one, whichever the layout, that is a failed key.
-        is_lone_key = fault.action is S3Action.FAIL_ONE_KEY and not request.is_batch_delete
+        is_lone_key = fault.action is S3Action.FAIL_ONE_KEY and not request.meaning.is_batch_delete
         return S3Action.UNAVAILABLE if is_lone_key else fault.action
 
-    def _fault_for(self, request: S3Request) -> RequestFault | None:
+    def _fault_for(self, request: StoreRequest) -> RequestFault | None:
         for fault in self._faults:
             is_for_it = (fault.kind, fault.phase) == (request.kind, request.phase)
             if is_for_it and not fault.healed.is_set():
@@ -133,9 +136,12 @@ class RequestFaults:
                 fault.spared -= 1
         return None
 
-    def _note_upload(self, request: S3Request) -> None:
-        if request.begins_upload:
-            self.uploads_begun += 1
-            self._open_uploads.append(request.keys[0])
-        elif request.ends_upload and request.keys[0] in self._open_uploads:
-            self._open_uploads.remove(request.keys[0])
+    def _note_upload(self, request: StoreRequest) -> None:
+        if request.meaning.upload is UploadStep.OPENS:
+            # Each of Azure's blocks says so again, while S3 can have two uploads of one key.
+            if request.method == "POST" or request.keys[0] not in self._open_uploads:
+                self.uploads_begun += 1
+                self._open_uploads.append(request.keys[0])
+        elif request.meaning.upload is UploadStep.ENDS:
+            for key in set(request.keys).intersection(self._open_uploads):
+                self._open_uploads.remove(key)

@@ -12,7 +12,7 @@ from tiercheck.config.secret import Secret
 from tiercheck.errors import TargetUnavailable
 from tiercheck.plugin.subject import StoreVisibility, Subject
 from tiercheck.stores.base import ObjectStore, StoreError
-from tiercheck.stores.kinds import AnyPlace, backend_of, open_store
+from tiercheck.stores.kinds import KEY_PREFIX_PLACEHOLDERS, AnyPlace, backend_of, open_store
 
 DEFAULT_KEY_PREFIX = "tiered/"
 
@@ -31,14 +31,15 @@ class Sandbox:
         self._cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
 
     def settings(
-        self, *, s3_port: int | None = None, key_prefix: str = DEFAULT_KEY_PREFIX
+        self, *, proxy_port: int | None = None, key_prefix: str = DEFAULT_KEY_PREFIX
     ) -> dict[str, Secret]:
         """For one instance: each call gives a new, empty cache folder."""
         cache = self.folder / f"cache-{next(self._serials)}"
         values = {"scratch": str(self.scratch), "cache": str(cache)}
         if (place := self.on_server) is not None:
-            values |= backend_of(place).values(place, s3_port)
-        filled = self._subject.settings.filled({**values, "s3.prefix": key_prefix}.__getitem__)
+            values |= backend_of(place).values(place, proxy_port)
+        values |= dict.fromkeys(KEY_PREFIX_PLACEHOLDERS, key_prefix)
+        filled = self._subject.settings.filled(values.__getitem__)
         for value in filled.values():
             self._make_folder(value)
         return filled

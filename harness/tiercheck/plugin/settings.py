@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,7 @@ from tiercheck.config.scrubbing import REDACTED
 from tiercheck.config.secret import Secret, mentions_a_secret, names_a_secret, words_of
 from tiercheck.config.secret_search import GAP, SHORTEST_DISTINCT, is_a_switch, secrets_in
 from tiercheck.errors import UsageError
-from tiercheck.stores.kinds import SERVED_BACKENDS
+from tiercheck.stores.kinds import KEY_PREFIX_PLACEHOLDERS, SERVED_BACKENDS
 
 RSM_PREFIX = "rsm.config."
 RLMM_PREFIX = "rlmm.config."
@@ -59,7 +59,11 @@ class PluginSettings(msgspec.Struct, frozen=True):
 
     def address_keys(self) -> list[str]:
         """Return the keys of the settings that hold the address of a store of ours."""
-        return self.keys_with(*(backend.address_placeholder for backend in SERVED_BACKENDS))
+        return self.keys_with(*(name for each in SERVED_BACKENDS for name in each.addresses))
+
+    def key_prefix_keys(self) -> list[str]:
+        """Return the keys of the settings that take the prefix of the plugin's keys from us."""
+        return self.keys_with(*KEY_PREFIX_PLACEHOLDERS)
 
     def filled(self, value_of: Callable[[str], str]) -> dict[str, Secret]:
         """Returns the settings with their variables, and the rest from `value_of`, filled in."""
@@ -127,6 +131,17 @@ def parse_settings(values: Mapping[str, str]) -> PluginSettings:
     return PluginSettings({key: Secret(value) for key, value in values.items()})
 
 
+def literally(values: Mapping[str, Secret]) -> dict[str, Secret]:
+    """Returns templates that give these values, whatever they hold."""
+    return {key: Secret(value.revealed.replace("${", "$${")) for key, value in values.items()}
+
+
+def system_properties(jvm_options: Iterable[str]) -> dict[str, Secret]:
+    """Returns what the -D options among these set."""
+    pairs = (each[2:].partition("=") for each in jvm_options if each.startswith("-D"))
+    return {name: Secret(value) for name, _, value in pairs}
+
+
 def read_settings(
     path: Path, prefix: str, notice: Callable[[str], None], *, takes_bare_keys: bool = True
 ) -> PluginSettings:
@@ -149,7 +164,7 @@ def read_settings(
     templates: dict[str, Secret] = {}
     environment: dict[str, Secret] = {}
     named = {name for found in chosen.values() for name in placeholders_in(found.value)}
-    is_store_ours = any(name.endswith((".bucket", ".root")) for name in named & {*PLACEHOLDERS})
+    is_store_ours = any(backend.container_placeholder in named for backend in SERVED_BACKENDS)
     for key, found in chosen.items():
         environment |= _variables(found.value, where=f"{path}, line {found.line}: {key}")
         templates[key] = Secret(found.value)

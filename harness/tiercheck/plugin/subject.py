@@ -8,9 +8,8 @@ from packaging.version import Version
 from tiercheck.config.scrubbing import Scrubber
 from tiercheck.config.secret import Secret
 from tiercheck.kafka.cluster_handle import Control
-from tiercheck.plugin.settings import PluginSettings
+from tiercheck.plugin.settings import PluginSettings, literally, system_properties
 from tiercheck.stores.kinds import AnyPlace, backend_of
-from tiercheck.stores.s3.bucket import S3Bucket
 
 
 class Stage(StrEnum):
@@ -42,13 +41,17 @@ class Subject(msgspec.Struct, frozen=True, kw_only=True):
     work_folder: str
     call_timeout_s: float
     store: AnyPlace | None = None  # each check makes a place of its own on the same server
+    longest_key_part: int | None = None  # a limit of our server, which its cloud does not have
+    jvm_options: tuple[str, ...] = ()
+    environment: dict[str, Secret] = {}  # the variables that the user passes on
     toxiproxy: str | None = None  # the program
     visibility: StoreVisibility = StoreVisibility.UNSEEN
 
     @property
     def controls(self) -> frozenset[Control]:
         """What checks can do to the store in which the first write landed."""
-        has_faults = self.visibility is StoreVisibility.SERVER and isinstance(self.store, S3Bucket)
+        has_proxy = bool(self.store and backend_of(self.store).protocol(self.store))
+        has_faults = self.visibility is StoreVisibility.SERVER and has_proxy
         offered = {
             Control.STORE: self.visibility is not StoreVisibility.UNSEEN,
             Control.S3_FAULTS: has_faults,
@@ -64,11 +67,17 @@ class Subject(msgspec.Struct, frozen=True, kw_only=True):
     def scrubber(self, *further: Secret) -> Scrubber:
         """Return what removes the settings' hidden values and the store's keys from a text."""
         identities = backend_of(self.store).identities(self.store) if self.store else []
-        return Scrubber((*self.settings.hidden(), *identities, *self._store_secrets(), *further))
+        hidden = (*self.settings.hidden(), *self._passed_on().hidden())
+        return Scrubber((*hidden, *identities, *self._store_secrets(), *further))
 
     def credentials(self) -> list[Secret]:
         """Return the secrets that a plugin is wrong to print."""
-        return [*self.settings.credentials(), *self._store_secrets()]
+        given = (*self.settings.credentials(), *self._passed_on().credentials())
+        return [*given, *self._store_secrets()]
+
+    def _passed_on(self) -> PluginSettings:
+        """The variables and the system properties, which may be secrets as any setting may."""
+        return PluginSettings(literally(self.environment | system_properties(self.jvm_options)))
 
     def _store_secrets(self) -> list[Secret]:
         return backend_of(self.store).secrets(self.store) if self.store else []

@@ -39,6 +39,14 @@ def parse_json(data: bytes, *, origin: str) -> Report:
     return parse_document(data, Report, FORMAT, what="report", origin=origin, strict=False)
 
 
+def format_of(data: bytes) -> int | None:
+    """The format that a document states, unless it is damaged."""
+    try:
+        return msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=_Envelope).format
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
 def parse_document(
     data: bytes, shape: type[T], newest: int, *, what: str, origin: str, strict: bool = True
 ) -> T:

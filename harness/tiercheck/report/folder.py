@@ -28,7 +28,7 @@ SET_ASIDE = ".earlier"
 _RUNS_FOLDER = Path("reports", "runs")
 _FILES = (
     *("report.json", "report.schema.json", "junit.xml", "index.html", "summary.md"),
-    *("certificate.json", "certificate.html", "allure.html"),
+    *("certificate.json", "certificate.html", "allure.html", "audit.json", "orphans.txt"),
 )
 _FOLDERS = ("evidence", "allure-results")
 # allure-pytest draws these names as it writes, so they cannot be noted beforehand.
@@ -55,6 +55,15 @@ class RunFolder:
                     f"cannot write the report to {self.path}: it was removed during the run"
                 )
             write_report(report, self.path, further)
+
+    def write_files(self, files: Mapping[str, str]) -> None:
+        """Writes these files in place of a report, and gives the folder up."""
+        with self._lock:
+            try:
+                for name, text in files.items():
+                    add_output(self.path / name, text)
+            except OSError as error:
+                raise HarnessError(f"cannot write to {self.path}: {error.strerror}") from error
 
     def discard_if_unused(self) -> bool:
         """Gives the folder up, and removes what the run made. False if there is evidence."""

@@ -2,17 +2,18 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from tiercheck.config.placeholders import fill
 from tiercheck.config.secret import Secret
-from tiercheck.faults.rules import S3Action
 from tiercheck.infra.provision.cache import Progress
 from tiercheck.infra.provision.java import Jdk
-from tiercheck.stores.base import ObjectStore, Place
+from tiercheck.stores.base import Place, ScannedStore
+from tiercheck.stores.proxy.requests import StoreProtocol
+from tiercheck.stores.proxy.server import StoreProxy
 
 PlaceT = TypeVar("PlaceT", bound=Place | str)
 
@@ -24,21 +25,15 @@ class Installation(NamedTuple):
     detail: str  # where it is, or what will install it
 
 
-class FaultProxy(Protocol):
-    """What stands before a store, and asks what to do with each request."""
-
-    port: int
-    ask: Callable[[Any], S3Action]
-    shows_bodies: bool
-
-
 class StoreServer(Generic[PlaceT]):
     """A store on loopback that tiercheck runs for one cluster or one certification."""
 
     place: PlaceT  # it is reached past every fault, and is known before the start
     description: str  # for a certificate
-    proxy: FaultProxy | None = None  # a store without one has no faults below the plugin
+    proxy: StoreProxy | None = None  # a store without one has no faults below the plugin
     further_settings: Mapping[str, str] = {}  # for a plugin that is not the sample
+    # The most characters between two slashes of a key, if that is fewer than its cloud allows.
+    longest_key_part: int | None = None
 
     def start(self) -> None:
         """Return once the store takes a write, or raise `TargetUnavailable`."""
@@ -62,10 +57,16 @@ class StoreBackend(ABC, Generic[PlaceT]):
     placeholders: tuple[str, ...]
     address_placeholder: str
     container_placeholder: str
+    other_address_placeholders: tuple[str, ...] = ()  # they hold the address among other things
     target_file_placeholders: tuple[str, ...] = ()  # further ones, which a certification lacks
     keys_are_paths: bool = True  # a key prefix must then be a folder
     sample_backend: str  # the sample plugin's `storage.backend`
     sample_settings: ClassVar[dict[str, str]]  # its other settings, with placeholders
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        """The placeholders that lead a plugin to the server."""
+        return (self.address_placeholder, *self.other_address_placeholders)
 
     def provision(self, progress: Progress) -> None:
         """Download and build whatever `server` needs."""
@@ -79,7 +80,7 @@ class StoreBackend(ABC, Generic[PlaceT]):
         """Return a new server, not yet started, that keeps all of its files in `folder`."""
 
     @abstractmethod
-    def open(self, place: PlaceT) -> AbstractContextManager[ObjectStore]:
+    def open(self, place: PlaceT) -> AbstractContextManager[ScannedStore]:
         """Return a client for the objects at `place`. A check's own process calls this too."""
 
     @abstractmethod
@@ -89,6 +90,10 @@ class StoreBackend(ABC, Generic[PlaceT]):
     @abstractmethod
     def within(self, place: PlaceT, key_prefix: str) -> PlaceT:
         """Return the part of `place` whose keys begin with `key_prefix`."""
+
+    def protocol(self, place: PlaceT) -> tuple[StoreProtocol, int] | None:
+        """Return the API and the port that a proxy before `place` needs, if there can be one."""
+        return None
 
     def broker_settings(self, server: StoreServer[PlaceT], port: int | None) -> dict[str, str]:
         """Return the settings that lead a built-in target's plugin to `server`, through `port`."""

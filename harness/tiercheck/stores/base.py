@@ -1,6 +1,6 @@
 """The interface of an object store."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -39,3 +39,10 @@ class ObjectStore(Protocol):
 
     def list(self, prefix: str = "") -> list[StoredObject]:
         """Sorted by key."""
+
+
+class ScannedStore(ObjectStore, Protocol):
+    """A store whose listing can be read without being held whole."""
+
+    def scan(self, prefix: str = "") -> Iterator[StoredObject]:
+        """Like `list`, in any order. It asks the store for more only as it is read."""

@@ -7,11 +7,13 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tiercheck.stores.backend import StoreBackend
-from tiercheck.stores.base import ObjectStore, Place
+from tiercheck.stores.base import Place, ScannedStore
 
 _CLASSES = (
     "tiercheck.stores.directory.backend:DirectoryBackend",
     "tiercheck.stores.s3.backend:MinioBackend",
+    "tiercheck.stores.azure.backend:AzureBackend",
+    "tiercheck.stores.gcs.backend:GcsBackend",
     "tiercheck.stores.hdfs.backend:HdfsBackend",
 )
 BACKENDS: dict[str, StoreBackend[Any]] = {
@@ -20,6 +22,10 @@ BACKENDS: dict[str, StoreBackend[Any]] = {
 DEFAULT_STORE = "dir"
 # A folder needs no server, and a certification has one of its own in ${scratch}.
 SERVED_BACKENDS = [backend for name, backend in BACKENDS.items() if name != DEFAULT_STORE]
+# Any of them serves with any kind of store.
+KEY_PREFIX_PLACEHOLDERS = tuple(
+    name for each in BACKENDS.values() for name in each.placeholders if name.endswith(".prefix")
+)
 
 if TYPE_CHECKING:
     AnyPlace: TypeAlias = Place | str
@@ -32,6 +38,6 @@ def backend_of(place: AnyPlace) -> StoreBackend[Any]:
     return next(each for each in BACKENDS.values() if isinstance(place, each.place_type))
 
 
-def open_store(place: AnyPlace) -> AbstractContextManager[ObjectStore]:
+def open_store(place: AnyPlace) -> AbstractContextManager[ScannedStore]:
     """Return a client for the objects at `place`."""
     return backend_of(place).open(place)

@@ -44,11 +44,11 @@ class Layout(ABC):
 
     def __init__(self, store: ObjectStore, key_prefix: str = "") -> None:
         self._store = store
-        self._key_prefix = key_prefix
+        self.key_prefix = key_prefix
 
     def objects(self, topic: str, topic_id: str) -> list[StoredObject]:
         """Every object of the topic, also one whose name fits no segment."""
-        found = self._store.list(self._key_prefix + self._prefix(topic))
+        found = self._store.list(self.key_prefix + self._prefix(topic))
         return [stored for stored in found if f"-{topic_id}/" in stored.key]
 
     def keys(self, topic: str, topic_id: str) -> list[str]:

@@ -24,7 +24,7 @@ from tiercheck.rpc.server import ControlServer
 from tiercheck.stores.base import ObjectNotFound, ObjectStore, StoredObject
 from tiercheck.stores.fingerprints import Fingerprint
 from tiercheck.stores.proxied import ProxiedStore
-from tiercheck.stores.s3.requests import RequestKind, S3Request
+from tiercheck.stores.proxy.requests import RequestKind, StoreRequest
 
 _MAX_OBJECT_BYTES = 128 * 1024 * 1024
 _OPERATIONS = {
@@ -149,7 +149,7 @@ class StoreWatch:
             if key in holders or (self._appeared_under[key] == topic_id and self._is_no_data(key))
         ]
 
-    def decide(self, gate: GateService, request: S3Request, *, is_tap: bool) -> S3Action:
+    def decide(self, gate: GateService, request: StoreRequest, *, is_tap: bool) -> S3Action:
         """For the S3 proxy. It `is_tap` unless one around the plugin enforces the rules."""
         self.observe(request)
         for call in self._calls(request):
@@ -159,7 +159,7 @@ class StoreWatch:
                 return action
         return S3Action.PASS
 
-    def observe(self, request: S3Request) -> None:
+    def observe(self, request: StoreRequest) -> None:
         """Take note of a request that passes the S3 proxy."""
         if isinstance(self._store, ProxiedStore) and request.method not in ("GET", "HEAD"):
             for key in filter(None, self._keys_of(request)):
@@ -173,7 +173,7 @@ class StoreWatch:
             for key in self._keys_of(request):
                 self._read_at_s[key].append(time.monotonic())
 
-    def _keys_of(self, request: S3Request) -> list[str]:
+    def _keys_of(self, request: StoreRequest) -> list[str]:
         return [whole.removeprefix(self._key_prefix or "") for whole in request.keys]
 
     def _apart_from_namesakes(self, objects_of: ObjectsOf, topic: str, topic_id: str) -> list[str]:
@@ -188,14 +188,14 @@ class StoreWatch:
             owners = dict.fromkeys(self._keys_before[newer], older) | owners
         return [key for key in keys if key not in shared or owners.get(key, ids[-1]) == topic_id]
 
-    def _calls(self, request: S3Request) -> list[StoreCall]:
+    def _calls(self, request: StoreRequest) -> list[StoreCall]:
         calls = self._calls_about_batches(request)
         if calls or request.method not in ("GET", "HEAD"):
             return calls
         # A listing, or a read of what holds no batch, is how a broker finds its data.
         return [StoreCall(Operation.READ_INDEX, request.phase, "", 0, "", 0, -1)]
 
-    def _calls_about_batches(self, request: S3Request) -> list[StoreCall]:
+    def _calls_about_batches(self, request: StoreRequest) -> list[StoreCall]:
         if (operation := _OPERATIONS.get(request.kind)) is None or request.method == "HEAD":
             return []
         calls = []
@@ -224,7 +224,7 @@ class StoreWatch:
         ruled_out = {each for _, namesakes in ids for each in namesakes} - named if named else ()
         return [each for each in live if each not in ruled_out or each in key]
 
-    def _body_of(self, request: S3Request) -> _Object:
+    def _body_of(self, request: StoreRequest) -> _Object:
         """What was searched before the store got it need not be searched again afterwards."""
         held: _Object | None = getattr(self._of_thread, "body", None)
         if held is None or held.data is not request.body:

@@ -1,6 +1,6 @@
 """What stands around a broker: its store, and Toxiproxy's links if the site asks for them.
 
-client -> [Toxiproxy] -> broker -> [Toxiproxy] -> S3 proxy -> MinIO
+client -> [Toxiproxy] -> broker -> [Toxiproxy] -> the store's proxy -> the store
 """
 
 from collections.abc import Mapping
@@ -15,8 +15,8 @@ from tiercheck.infra.toxiproxy_server import ToxiproxyServer
 from tiercheck.kafka.cluster_handle import Control, StoreLocation
 from tiercheck.stores.backend import StoreServer
 from tiercheck.stores.kinds import BACKENDS
-from tiercheck.stores.s3.proxy import S3Proxy
-from tiercheck.stores.s3.requests import by_segment
+from tiercheck.stores.proxy.requests import by_segment
+from tiercheck.stores.proxy.server import StoreProxy
 from tiercheck.targets.base import Site
 
 
@@ -38,7 +38,7 @@ class SiteServers:
         self.toxiproxy: ToxiproxyServer | None = None
         self._gate_endpoint = site.gate
         self._gate = remote_gate(site.gate)
-        self._proxies: list[S3Proxy] = []
+        self._proxies: list[StoreProxy] = []
         self._servers: list[SideServer] = []
         if site.toxiproxy is not None:
             log = site.log_folder / f"{site.name}-toxiproxy.log"
@@ -77,8 +77,7 @@ class SiteServers:
         self._servers.append(server)
         if server.proxy is None:
             return server, None
-        if isinstance(server.proxy, S3Proxy):
-            self._proxies.append(server.proxy)
+        self._proxies.append(server.proxy)
         if has_faults:
             self.controls.add(Control.S3_FAULTS)
             if self.toxiproxy is not None:

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tiercheck.stores.azure.container import AzureContainer
 from tiercheck.stores.base import ObjectStore
 from tiercheck.stores.directory.store import DirectoryStore
+from tiercheck.stores.gcs.bucket import GcsBucket
 from tiercheck.stores.hdfs.folder import HdfsFolder
 from tiercheck.stores.s3.bucket import S3Bucket
 from tiercheck_reference.adapters.disk import LocalDisk, locked_disk, make_writable_folder
 from tiercheck_reference.adapters.store import ThreadedStore
-from tiercheck_reference.config.remote_store import RemoteStore
+from tiercheck_reference.config.remote_store import RemoteStore, StorePlace
 from tiercheck_reference.tiering.chunk_cache import ChunkCache, MemoryFiles
 from tiercheck_reference.tiering.storage import RemoteStorageManager
 from tiercheck_reference.tiering.three_objects import MAX_TOPIC_CHARACTERS, ThreeObjectStorage
@@ -55,12 +57,20 @@ def _empty(disk: LocalDisk) -> None:
             disk.remove(name)
 
 
-def _object_store(place: Path | S3Bucket | HdfsFolder) -> ObjectStore:
+def _object_store(place: StorePlace) -> ObjectStore:
     # The clients are slow to import, so only the one in use is.
     if isinstance(place, S3Bucket):
         from tiercheck.stores.s3.store import S3Store
 
         return S3Store(place)
+    if isinstance(place, AzureContainer):
+        from tiercheck.stores.azure.store import azure_store
+
+        return azure_store(place)
+    if isinstance(place, GcsBucket):
+        from tiercheck.stores.gcs.store import GcsStore
+
+        return GcsStore(place)
     if isinstance(place, HdfsFolder):
         from tiercheck.stores.hdfs.store import HdfsStore
 

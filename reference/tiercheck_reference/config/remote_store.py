@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tiercheck.stores.azure.container import AzureContainer
+from tiercheck.stores.gcs.bucket import GcsBucket
 from tiercheck.stores.hdfs.folder import HdfsFolder
 from tiercheck.stores.s3.bucket import S3Bucket
+from tiercheck_reference.config import clouds
 from tiercheck_reference.config.broker import BrokerConfig
 from tiercheck_reference.config.hdfs import HDFS_BACKEND_CLASS, HDFS_SETTINGS, hdfs_folder
 from tiercheck_reference.config.s3 import S3_BACKEND_CLASS, S3_SETTINGS, s3_bucket
@@ -20,6 +23,8 @@ DIRECTORY_STORE_CLASS = "org.apache.kafka.server.log.remote.storage.LocalTieredS
 AIVEN_PLUGIN_CLASS = "io.aiven.kafka.tieredstorage.RemoteStorageManager"
 FOLDER_BACKEND_CLASS = "io.aiven.kafka.tieredstorage.storage.filesystem.FileSystemStorage"
 DEFAULT_CHUNK_BYTES = 4 * 1024 * 1024
+
+StorePlace = Path | S3Bucket | AzureContainer | GcsBucket | HdfsFolder
 
 _PLUGIN = "remote.log.storage.manager.class.name"
 _BACKEND = "rsm.config.storage.backend.class"
@@ -51,7 +56,7 @@ class ChunkCacheSettings:
 
 @dataclass(frozen=True)
 class RemoteStore:
-    place: Path | S3Bucket | HdfsFolder
+    place: StorePlace
     key_prefix: str = ""  # no slash is added to it
     chunk_bytes: int = DEFAULT_CHUNK_BYTES
     chunk_cache: ChunkCacheSettings | None = None
@@ -81,20 +86,28 @@ def remote_store(
 
 def _place(
     given: Mapping[str, str], settings_folder: Path, environment: Mapping[str, str]
-) -> tuple[Path | S3Bucket | HdfsFolder, frozenset[str]]:
+) -> tuple[StorePlace, frozenset[str]]:
     backend = given.get(_BACKEND)
     if backend == S3_BACKEND_CLASS:
         return s3_bucket(given), S3_SETTINGS
+    if backend == clouds.AZURE_BACKEND_CLASS:
+        return clouds.azure_container(given), clouds.AZURE_SETTINGS
+    if backend == clouds.GCS_BACKEND_CLASS:
+        return clouds.gcs_bucket(given), clouds.GCS_SETTINGS
     if backend == HDFS_BACKEND_CLASS:
         return hdfs_folder(given, settings_folder, environment), HDFS_SETTINGS
     if backend == FOLDER_BACKEND_CLASS:
         return folder_setting(_FOLDER, given.get(_FOLDER, "")), frozenset({_FOLDER})
-    raise InvalidSetting(
-        _BACKEND, f"must be {S3_BACKEND_CLASS}, {HDFS_BACKEND_CLASS} or {FOLDER_BACKEND_CLASS}"
+    known = (
+        S3_BACKEND_CLASS,
+        clouds.AZURE_BACKEND_CLASS,
+        clouds.GCS_BACKEND_CLASS,
+        HDFS_BACKEND_CLASS,
     )
+    raise InvalidSetting(_BACKEND, f"must be {', '.join(known)} or {FOLDER_BACKEND_CLASS}")
 
 
-def _key_prefix(given: Mapping[str, str], place: Path | S3Bucket | HdfsFolder) -> str:
+def _key_prefix(given: Mapping[str, str], place: StorePlace) -> str:
     prefix = given.get(_KEY_PREFIX, "")
     *folders, shared = prefix.split("/")
     if not prefix.isprintable() or len(shared.encode()) > _MAX_KEY_PREFIX_BYTES:

@@ -25,6 +25,7 @@ from tiercheck.target_api import (
     partition_timers,
     unknown_name,
 )
+from tiercheck_reference.config.clouds import AZURE_BACKEND_CLASS, GCS_BACKEND_CLASS
 from tiercheck_reference.config.hdfs import HDFS_BACKEND_CLASS
 from tiercheck_reference.config.remote_store import AIVEN_PLUGIN_CLASS
 from tiercheck_reference.config.s3 import S3_BACKEND_CLASS
@@ -50,7 +51,12 @@ _STORE_SETTINGS = {
         "remote.log.storage.manager.class.name": AIVEN_PLUGIN_CLASS,
         "rsm.config.storage.backend.class": backend,
     }
-    for store, backend in (("minio", S3_BACKEND_CLASS), ("hdfs", HDFS_BACKEND_CLASS))
+    for store, backend in (
+        ("minio", S3_BACKEND_CLASS),
+        ("azure", AZURE_BACKEND_CLASS),
+        ("gcs", GCS_BACKEND_CLASS),
+        ("hdfs", HDFS_BACKEND_CLASS),
+    )
 }
 
 

@@ -108,8 +108,10 @@ def test_a_location_in_custom_metadata_wins_over_the_settings(plugin: Plugin) ->
         segment = old.copy(plugin.segment())
     if not (custom := segment.metadata.custom_metadata):
         raise NotApplicable("it returns no custom metadata")
-    if not plugin.subject.settings.keys_with("s3.prefix"):
-        raise NotRun("no setting holds ${s3.prefix}, so there is no location to change")
+    if not plugin.subject.settings.key_prefix_keys():
+        raise NotRun(
+            "no setting holds a key prefix such as ${s3.prefix}, so there is no location to change"
+        )
     if b"old-prefix" not in custom:
         raise NotApplicable("its custom metadata does not hold the prefix")
     moved = plugin.open(plugin.jvm(2), key_prefix="new-prefix/")
@@ -122,6 +124,7 @@ def test_a_location_in_custom_metadata_wins_over_the_settings(plugin: Plugin) ->
 @requirement("RSM-33")
 @pytest.mark.parametrize("family", _NAMES)
 def test_every_legal_name_works(plugin: Plugin, family: str) -> None:
+    plugin.lift_store_limits()
     plugin.stored()  # an ordinary name does
     usual: dict[str, Any] = {"start_offset": 0}
     names = [{**usual, "topic_id": plugin.new_id(), **each} for each in _NAMES[family]]

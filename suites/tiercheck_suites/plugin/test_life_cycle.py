@@ -6,7 +6,11 @@ from tiercheck.api import expect, requirement
 from tiercheck.plugin_api import Plugin, Secret, bundled_kafka_classes, get_logger
 
 _INSTANCES = 5
-_CERTAINLY_REQUIRED = "s3.bucket"
+
+
+def _certainly_required(plugin: Plugin) -> list[str]:
+    """A folder may have a default, as a bucket or a container cannot."""
+    return plugin.subject.settings.keys_with("s3.bucket", "azure.container", "gcs.bucket")
 
 
 @requirement("RSM-01")
@@ -59,7 +63,7 @@ def test_a_missing_setting_is_named(plugin: Plugin) -> None:
             names = map(plugin.subject.scrubber().scrub, (key, tail, f'"{last_word}"'))
             if not any(name in told for name in names):
                 raise configured.unexpected("unnamed-setting", f"without {key} to name that key")
-        elif key in templates.keys_with(_CERTAINLY_REQUIRED):
+        elif key in _certainly_required(plugin):
             raise configured.unexpected("late-refusal", f"without {key} to fail")
     plugin.wait.witness(f"{len(keys)} settings were left out in turn, and {refusals} were missed")
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tiercheck.api import full_profile, requirement
+from tiercheck.api import Control, NotRun, full_profile, requirement
 from tiercheck.plugin_api import (
     LARGE_SEGMENT_HEAP_MIB,
     NOT_FOUND,
@@ -101,13 +101,24 @@ def test_a_stream_can_be_closed_twice(plugin: Plugin) -> None:
 
 @requirement("RSM-32")
 def test_a_segment_of_the_default_size_fits_a_small_heap(plugin: Plugin) -> None:
-    _copy_and_read_large(plugin, 1024 * _MIB)
+    size_bytes = 1024 * _MIB
+    if limit_bytes := _limit_of_the_store(plugin):
+        size_bytes = limit_bytes  # which is still more than the heap
+        plugin.note(f"the segment had {size_bytes // _MIB} MiB, the most that this emulator takes")
+    _copy_and_read_large(plugin, size_bytes)
 
 
 @requirement("RSM-37")
 @full_profile
 def test_the_largest_segment_fits_a_small_heap(plugin: Plugin) -> None:
+    if limit_bytes := _limit_of_the_store(plugin):
+        raise NotRun(f"this emulator takes no object of over {limit_bytes // _MIB} MiB")
     _copy_and_read_large(plugin, 2**31 - 1)
+
+
+def _limit_of_the_store(plugin: Plugin) -> int | None:
+    has_proxy = plugin.has(Control.S3_FAULTS)
+    return plugin.faults.proxy.protocol.largest_object_bytes if has_proxy else None
 
 
 def _copy_and_read_large(plugin: Plugin, size_bytes: int) -> None:
@@ -117,7 +128,7 @@ def _copy_and_read_large(plugin: Plugin, size_bytes: int) -> None:
     large = manager.copy(large, manager.lay_out(large, shares_log=True))
     reader, last = plugin.cold(), size_bytes - 1
     # Around where the parts of an upload usually end.
-    edges = [mib * _MIB for mib in (5, 8, 25, 64, 100, 512)] + [last - 1000]
+    edges = [mib * _MIB for mib in (5, 8, 25, 64, 100, 512) if mib * _MIB < last] + [last - 1000]
     for edge in edges:
         reader.expect_part(large, edge - 999, 2000)
     for read in (StoreRead(last), StoreRead(last - 3 * _MIB)):

@@ -22,6 +22,13 @@ class Copy:
     size_bytes: int
     has_aborts: bool
 
+    def __str__(self) -> str:
+        aborts = "with" if self.has_aborts else "without"
+        return (
+            f"Broker {self.broker + 1} copies {_segment_at(self.slot)} under a new ID:"
+            f" {self.size_bytes} bytes, {aborts} a transaction index."
+        )
+
 
 @dataclass(frozen=True)
 class Fetch:
@@ -31,11 +38,25 @@ class Fetch:
     length_bytes: int | None
     index: IndexType | None
 
+    def __str__(self) -> str:
+        amount = "the rest" if self.length_bytes is None else f"{self.length_bytes} bytes"
+        part = f"{amount} from {self.start_percent}% of the log"
+        if self.index is not None:
+            part = f"the {self.index.name} index, or without one {part},"
+        return f"Broker {self.broker + 1} fetches {part} of {_segment_at(self.slot)}."
+
 
 @dataclass(frozen=True)
 class Delete:
     broker: int
     slot: int
+
+    def __str__(self) -> str:
+        return f"Broker {self.broker + 1} deletes {_segment_at(self.slot)}."
+
+
+def _segment_at(slot: int) -> str:
+    return f"the segment at offset {100 * (slot % 2)} of partition {slot // 2}"
 
 
 Step = Copy | Fetch | Delete
@@ -65,14 +86,17 @@ class Model:
         self._plugin = plugin
         self._brokers = (plugin.leader, plugin.cold())
         self.reads = 0
+        self.taken: list[Step] = []
 
     def play(self, plan: list[Step]) -> None:
         self._topic_id = self._plugin.new_id()
         self._latest: dict[int, LocalSegment] = {}
         self._stored: list[LocalSegment] = []
         self._seen: list[tuple[int, LocalSegment]] = []
+        self.taken = []
         # So that the plan's first steps have something to read.
         for step in (*(Copy(slot % 2, slot, 5000, True) for slot in range(_SLOTS - 1)), *plan):
+            self.taken.append(step)
             self._take(step)
         for segment in self._stored:
             self._brokers[1].expect_whole(segment)
@@ -139,7 +163,7 @@ def test_any_order_of_calls_matches_a_model(plugin: Plugin) -> None:
         try:
             model.play(plan)
         except PromiseBroken as failure:
-            failures.append((plan, failure))
+            failures.append((model.taken, failure))
             raise
 
     try:
@@ -148,8 +172,9 @@ def test_any_order_of_calls_matches_a_model(plugin: Plugin) -> None:
         # A store is not deterministic, so a failure counts even if it does not come back.
         plan, failure = min(failures, key=lambda each: len(each[0]))
         first = failure.violations[0]
-        expected = f"{first.expected}, after three first copies and {plan}"
-        raise broken(first.kind, expected=expected, observed=first.observed) from None
+        steps = " ".join(f"({number}) {step}" for number, step in enumerate(plan, 1))
+        observed = f"{first.observed}, after these steps: {steps}"
+        raise broken(first.kind, expected=first.expected, observed=observed) from None
     plugin.wait.witness(
         f"{_PLANS} plans made {model.reads} reads of stored data", model.reads >= _PLANS
     )

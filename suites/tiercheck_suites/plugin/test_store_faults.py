@@ -1,8 +1,18 @@
-"""The plugin behind the S3 proxy and Toxiproxy."""
+"""The plugin behind its store's proxy and Toxiproxy."""
 
 import pytest
 
-from tiercheck.api import Control, Phase, S3Action, Toxic, expect, expect_equal, needs, requirement
+from tiercheck.api import (
+    Control,
+    NotApplicable,
+    Phase,
+    S3Action,
+    Toxic,
+    expect,
+    expect_equal,
+    needs,
+    requirement,
+)
 from tiercheck.plugin_api import (
     RETRIABLE,
     STORAGE_EXCEPTION,
@@ -20,7 +30,8 @@ from tiercheck.plugin_api import (
 pytestmark = needs(Control.S3_FAULTS)
 
 _MIB = 1024 * 1024
-_FAILURES = [S3Action.FORBIDDEN, S3Action.UNAVAILABLE, S3Action.RESET, S3Action.CUT_BODY]
+_REPLIES = [S3Action.FORBIDDEN, S3Action.UNAVAILABLE, S3Action.THROTTLED]
+_FAILURES = [*_REPLIES, S3Action.RESET, S3Action.CUT_BODY]
 _READS = (StoreRead(index=IndexType.TRANSACTION), StoreRead())
 # How many requests of one call are disturbed in turn, at most.
 _MAX_REQUESTS = 8
@@ -114,6 +125,8 @@ def test_a_partial_copy_can_be_deleted_and_made_again(plugin: Plugin, mishap: st
 
 @requirement("RSM-22")
 def test_a_failed_copy_leaves_no_multipart_upload_open(plugin: Plugin) -> None:
+    if not plugin.faults.proxy.protocol.bills_open_uploads:
+        raise NotApplicable("this store drops an unfinished upload by itself, and bills none")
     segment = plugin.segment(_MULTIPART_BYTES)
     for spared in (1, 2):
         fault = plugin.faults.inject(S3Action.FORBIDDEN, RequestKind.WRITE, after=spared)
@@ -131,7 +144,7 @@ def test_a_failed_copy_leaves_no_multipart_upload_open(plugin: Plugin) -> None:
         )
         if plugin.faults.uploads_begun:
             plugin.wait.witness(f"a multipart copy failed at write {spared + 1}", fault.hits > 0)
-            plugin.note("a killed broker leaves its upload open: give the bucket a lifecycle rule")
+            plugin.note("a killed broker leaves its upload open: on S3, add a lifecycle rule")
         else:
             plugin.wait.witness(f"it began none for a segment of {_MULTIPART_BYTES} bytes")
 
@@ -148,26 +161,37 @@ def test_a_failed_write_is_a_storage_exception(plugin: Plugin, action: S3Action)
 
 
 @requirement("RSM-23")
-def test_a_failed_write_of_a_large_copy_is_a_storage_exception(plugin: Plugin) -> None:
-    """Such a copy may take another path, in parts and on other threads."""
+@pytest.mark.parametrize(
+    ("action", "phase"),
+    [
+        pytest.param(S3Action.FORBIDDEN, Phase.BEFORE, id="refused"),
+        pytest.param(S3Action.CUT_BODY, Phase.BEFORE, id="cut"),
+        pytest.param(S3Action.RESET, Phase.AFTER, id="unconfirmed"),
+    ],
+)
+def test_a_failed_write_of_a_large_copy_is_a_storage_exception(
+    plugin: Plugin, action: S3Action, phase: Phase
+) -> None:
+    """Such a copy may take another path: in parts, blocks or chunks, and on other threads."""
     segment = plugin.segment(_MULTIPART_BYTES)
     with plugin.faults.counting(RequestKind.WRITE) as count:
         plugin.stored(segment)
     plugin.wait.witness(f"a copy of {_MULTIPART_BYTES} bytes makes {count.hits} writes")
     # Those that begin and end a multipart upload lie near either end.
-    for spared in (n for n in range(count.hits) if n < 2 or n >= count.hits - 4):
+    ends = [n for n in range(count.hits) if n < 2 or n >= count.hits - 4]
+    for spared in ends if action is S3Action.FORBIDDEN else sorted({*ends[1:2], count.hits // 2}):
         again = segment.having(segment_id=plugin.new_id())
         # That write alone: if the later ones failed too, they would hide a swallowed error.
-        fault = plugin.faults.inject(S3Action.FORBIDDEN, RequestKind.WRITE, after=spared, times=1)
+        fault = plugin.faults.inject(action, RequestKind.WRITE, after=spared, phase=phase, times=1)
         copy = plugin.leader.try_copy(again, plugin.leader.lay_out(again, shares_log=True))
-        plugin.wait.witness(f"write {spared + 1} was refused", fault.hits > 0)
+        plugin.wait.witness(f"write {spared + 1} met {action}", fault.hits > 0)
         if copy.thrown is not None:
             copy.expect_exception(STORAGE_EXCEPTION)
         _expect_whole_if_finished(plugin, again, copy)
 
 
 @requirement("RSM-23")
-@pytest.mark.parametrize("action", [*_FAILURES[:3], S3Action.FAIL_ONE_KEY], ids=_name)
+@pytest.mark.parametrize("action", [*_REPLIES, S3Action.RESET, S3Action.FAIL_ONE_KEY], ids=_name)
 def test_a_failed_delete_is_a_storage_exception(plugin: Plugin, action: S3Action) -> None:
     counted = plugin.stored()
     with plugin.faults.counting(RequestKind.DELETE) as count, plugin.arranging():
@@ -183,7 +207,7 @@ def test_a_failed_delete_is_a_storage_exception(plugin: Plugin, action: S3Action
 
 
 @requirement("RSM-24")
-@pytest.mark.parametrize("action", _FAILURES[:2], ids=_name)
+@pytest.mark.parametrize("action", _REPLIES, ids=_name)
 def test_only_a_passing_fault_is_retriable(plugin: Plugin, action: S3Action) -> None:
     segment = plugin.stored()
     faults = [
@@ -193,7 +217,7 @@ def test_only_a_passing_fault_is_retriable(plugin: Plugin, action: S3Action) -> 
     calls: tuple[Outcome[object], ...] = (copy, delete.outcome())
     for call, fault in zip(calls, faults, strict=True):
         plugin.wait.witness(f"{call.call} met {action}", fault.hits > 0)
-        if action is S3Action.UNAVAILABLE:
+        if action is not S3Action.FORBIDDEN:
             call.expect_exception(RETRIABLE)
         elif call.threw(RETRIABLE):
             raise call.unexpected("wrong-exception", "not to call a refusal retriable")

@@ -57,6 +57,10 @@ def judge(
     ending = ending or _why_unearned(attempt)
     on_the_way = [violation for wait in attempt.waits for violation in wait.breaches]
     result, finds = _of_check(attempt, passed, ending, run)
+    if attempt.plugin and ending and result.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE):
+        result = replace(
+            result, detail=f"{result.detail}\n{attempt.plugin.failure_story()}".strip()
+        )
     finds += [e for e in _of_breaches(attempt, passed, on_the_way, run) if _counts(e, passed)]
     finds += [*_of_finds(attempt, passed, run), *_of_stress(attempt, passed, run)]
     for wait in attempt.waits:  # each is judged once, and those of an inquiry are not the check's

@@ -65,8 +65,12 @@ class DirectoryStore:
 
     def list(self, prefix: str = "") -> list[StoredObject]:
         """Return the objects whose keys begin with `prefix`, sorted by key."""
+        return sorted(self.scan(prefix))
+
+    def scan(self, prefix: str = "") -> Iterator[StoredObject]:
+        """Like `list`, in the store's order, and as it answers."""
         with _store_errors("list", prefix):
-            return sorted(_walk(str(self.root), "", prefix))
+            yield from _walk(str(self.root), "", prefix)
 
     def _path(self, key: str) -> Path:
         if any(part in ("", ".", "..") for part in key.split("/")):

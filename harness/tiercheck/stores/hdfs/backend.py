@@ -10,7 +10,7 @@ from tiercheck.infra.provision.cache import Progress
 from tiercheck.infra.provision.java import Jdk, compile_java, provision_jdk
 from tiercheck.infra.provision.maven import Artifact, resolve_jars
 from tiercheck.stores.backend import StoreBackend
-from tiercheck.stores.base import ObjectStore
+from tiercheck.stores.base import ScannedStore
 from tiercheck.stores.hdfs.folder import HdfsFolder
 from tiercheck.stores.hdfs.server import HADOOP_VERSION, HdfsServer, hdfs_client
 
@@ -47,7 +47,7 @@ class HdfsBackend(StoreBackend[HdfsFolder]):
         """Return a one-node HDFS."""
         return HdfsServer(self._jdk, self._jars, folder, log)
 
-    def open(self, place: HdfsFolder) -> AbstractContextManager[ObjectStore]:
+    def open(self, place: HdfsFolder) -> AbstractContextManager[ScannedStore]:
         """Return a client that speaks WebHDFS."""
         return closing(hdfs_client(place))
 

@@ -74,8 +74,12 @@ class HdfsStore:
 
     def list(self, prefix: str = "") -> list[StoredObject]:
         """Return the objects whose keys begin with `prefix`, sorted by key."""
+        return sorted(self.scan(prefix))
+
+    def scan(self, prefix: str = "") -> Iterator[StoredObject]:
+        """Like `list`, in the store's order, and as it answers."""
         with _store_errors("list", prefix):
-            return sorted(self._walk("", prefix))
+            yield from self._walk("", prefix)
 
     def close(self) -> None:
         """Close the connections that it keeps."""

@@ -14,8 +14,9 @@ from tiercheck.infra.provision.conda import CondaPackage
 from tiercheck.infra.provision.java import Jdk
 from tiercheck.infra.provision.maven import Artifact, resolve_jars
 from tiercheck.stores.backend import Installation, StoreBackend
-from tiercheck.stores.base import ObjectStore
+from tiercheck.stores.base import ScannedStore
 from tiercheck.stores.s3.bucket import S3Bucket
+from tiercheck.stores.s3.protocol import S3Protocol
 from tiercheck.stores.s3.server import MinioServer, s3_client
 
 # It is one static binary.
@@ -73,7 +74,7 @@ class MinioBackend(StoreBackend[S3Bucket]):
         """Return a MinIO with one bucket."""
         return MinioServer(self._program, folder, log)
 
-    def open(self, place: S3Bucket) -> AbstractContextManager[ObjectStore]:
+    def open(self, place: S3Bucket) -> AbstractContextManager[ScannedStore]:
         """Return a client for any bucket, ours or not."""
         return closing(s3_client(place))
 
@@ -90,6 +91,10 @@ class MinioBackend(StoreBackend[S3Bucket]):
             "s3.access_key": place.access_key.revealed,
             "s3.secret_key": place.secret_key.revealed,
         }
+
+    def protocol(self, place: S3Bucket) -> tuple[S3Protocol, int]:
+        """Return S3's API, and the port of the bucket's server."""
+        return S3Protocol(place.access_key), urlsplit(place.endpoint_url).port or 0
 
     def within(self, place: S3Bucket, key_prefix: str) -> S3Bucket:
         """Return the same bucket with that prefix in place of its own."""

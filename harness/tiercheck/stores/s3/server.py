@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tiercheck.config.secret import Secret
-from tiercheck.faults.rules import S3Action
 from tiercheck.infra.process import LOOPBACK, ReservedPort
 from tiercheck.infra.side_server import side_server, wait_until_up
 from tiercheck.stores.backend import StoreServer
 from tiercheck.stores.base import StoreError
+from tiercheck.stores.proxy.server import StoreProxy
 from tiercheck.stores.s3.bucket import S3Bucket
-from tiercheck.stores.s3.proxy import S3Proxy
+from tiercheck.stores.s3.protocol import S3Protocol
 
 if TYPE_CHECKING:
     from tiercheck.stores.s3.store import S3Store
@@ -30,7 +30,8 @@ class MinioServer(StoreServer[S3Bucket]):
     """Its proxy passes every request until it is given another `ask`."""
 
     description = "MinIO, on loopback"
-    proxy: S3Proxy
+    longest_key_part = 255  # each is the name of a folder
+    proxy: StoreProxy
 
     def __init__(self, program: Path, folder: Path, log: Path) -> None:
         self._folder = folder
@@ -54,7 +55,8 @@ class MinioServer(StoreServer[S3Bucket]):
         }
         command: list[str | Path] = [program, "server", *options, folder / "data"]
         self._process = side_server("MinIO", command, environment, log)
-        self.proxy = S3Proxy(self.place, lambda request: S3Action.PASS, delete=self._store.delete)
+        protocol = S3Protocol(self.place.access_key)
+        self.proxy = StoreProxy(self._port.number, protocol, delete=self._store.delete)
 
     def start(self) -> None:
         """Start MinIO, and create the bucket."""

@@ -85,12 +85,15 @@ class S3Store:
 
     def list(self, prefix: str = "") -> list[StoredObject]:
         """Return the objects whose keys begin with `prefix`, sorted by key."""
+        return sorted(self.scan(prefix))
+
+    def scan(self, prefix: str = "") -> Iterator[StoredObject]:
+        """Like `list`, in the store's order, and as it answers."""
         with _store_errors("list", prefix):
-            found = self._client.list_objects(self._bucket, self._prefix + prefix, recursive=True)
-            return sorted(
-                StoredObject(str(each.object_name).removeprefix(self._prefix), each.size or 0)
-                for each in found
-            )
+            for each in self._client.list_objects(
+                self._bucket, self._prefix + prefix, recursive=True
+            ):
+                yield StoredObject(str(each.object_name).removeprefix(self._prefix), each.size or 0)
 
     def close(self) -> None:
         """Close the connections that it keeps."""

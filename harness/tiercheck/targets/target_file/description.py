@@ -95,6 +95,13 @@ class Store(msgspec.Struct, frozen=True):
     session_token: str = ""
     ca_file: str = ""
     path_style: bool = True
+    account: str = ""
+    container: str = ""
+    account_key: str = ""
+    sas_token: str = ""
+    access_token: str = ""
+    credentials_file: str = ""
+    user: str = ""
 
 
 class SealMethod(StrEnum):

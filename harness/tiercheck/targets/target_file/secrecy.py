@@ -21,6 +21,11 @@ _STAND_IN = "tiercheckvariable"
 _SHORTEST_UNNAMED = 8  # of a value that is taken for a secret only because of where it is kept
 _ENTRY = re.compile(r"""^[ \t]*+["']?[\w.-]++["']?[ \t]*+[=:][ \t]*+["']?([^"'\s\0]++)""", re.M)
 
+_OF_A_STORES_SECRETS = {
+    *("s3.secret_key", "gcs.access_token"),
+    *("azure.account_key", "azure.sas_token", "azure.connection_string"),
+}
+
 
 def secrets_of(described: Description) -> list[Secret]:
     """Those that the file holds or names, and those that its broker inherits from us."""
@@ -38,7 +43,7 @@ def refuse_secret_arguments(described: Description) -> None:
         previous = ""
         for where, word in words:
             if (
-                "s3.secret_key" in names_in(word)
+                _OF_A_STORES_SECRETS.intersection(names_in(word))
                 or any(_secrets("", word))
                 or secrets_in_arguments([previous, _with_gaps(word)])
             ):

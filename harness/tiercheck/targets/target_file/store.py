@@ -5,38 +5,29 @@ import re
 from contextlib import ExitStack, closing
 from fnmatch import fnmatchcase
 from functools import partial
-from pathlib import Path
-
-from msgspec.structs import replace
 
 from tiercheck.config.placeholders import fill
 from tiercheck.config.secret import Secret
-from tiercheck.config.user_toml import convert_table
 from tiercheck.errors import TargetUnavailable
 from tiercheck.faults.rules import S3Action
 from tiercheck.kafka.cluster_handle import Control, StoreLocation
 from tiercheck.rpc.server import ControlServer
 from tiercheck.stores.base import ObjectStore, StoredObject, StoreError
-from tiercheck.stores.kinds import BACKENDS, AnyPlace, backend_of, open_store
+from tiercheck.stores.kinds import (
+    BACKENDS,
+    KEY_PREFIX_PLACEHOLDERS,
+    AnyPlace,
+    backend_of,
+    open_store,
+)
 from tiercheck.stores.layouts import LAYOUTS
 from tiercheck.stores.proxied import ProxiedStore
-from tiercheck.stores.s3.bucket import S3Bucket
-from tiercheck.stores.s3.gateway.store_file import StoreFile, own_store_of
-from tiercheck.stores.s3.requests import S3Request, by_segment
+from tiercheck.stores.proxy.requests import StoreRequest, by_segment
 from tiercheck.stores.watch import ObjectsOf, StoreWatch
 from tiercheck.targets.base import Site
 from tiercheck.targets.side_servers import SiteServers
 from tiercheck.targets.target_file.description import LayoutName, Store, StoreKind
 from tiercheck.wire.ids import parse_id
-
-
-def own_bucket(store: Store, folder: Path, filled: dict[str, str]) -> S3Bucket:
-    """`filled` has the texts of `store`. Credentials stay references, as a store file has them."""
-    table: dict[str, object] = {key: filled[key] for key in ("endpoint", "bucket", "ca_file")}
-    table |= {"region": filled["region"] or "us-east-1", "path_style": store.path_style}
-    table |= {key: getattr(store, key) for key in ("access_key", "secret_key", "session_token")}
-    own = own_store_of(convert_table(table, StoreFile), folder)
-    return replace(own, key_prefix=filled["prefix"])
 
 
 class DescribedStore(SiteServers):
@@ -66,7 +57,7 @@ class DescribedStore(SiteServers):
             if started.proxy is not None:
                 started.proxy.ask, started.proxy.shows_bodies = self._decide, True
             self.values = BACKENDS[site.store].values(started.place, proxy_port)
-            self.values["s3.prefix"] = described.prefix
+            self.values |= dict.fromkeys(KEY_PREFIX_PLACEHOLDERS, described.prefix)
             place = BACKENDS[site.store].within(started.place, described.prefix)
         self._is_tap = Control.S3_FAULTS in self.controls and not has_plugin_tap
         self.secrets += backend_of(place).secrets(place)
@@ -104,7 +95,7 @@ class DescribedStore(SiteServers):
         self._opened.close()
         super().stop()
 
-    def _decide(self, request: S3Request) -> S3Action:
+    def _decide(self, request: StoreRequest) -> S3Action:
         if self._has_telling_keys and not self._is_tap:  # they name an index too, as no batch does
             self._watch.observe(request)
             return by_segment(self._gate.ask_s3)(request)

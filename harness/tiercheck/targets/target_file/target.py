@@ -18,7 +18,7 @@ from tiercheck.errors import UsageError, unknown_name
 from tiercheck.infra.provision.cache import Progress
 from tiercheck.kafka.cluster_handle import Capability, ClusterHandle, ColdReadProof, Dialect
 from tiercheck.kafka.setting_names import Alias
-from tiercheck.stores.s3.bucket import S3Bucket
+from tiercheck.stores.kinds import AnyPlace
 from tiercheck.targets.base import ManagedCluster, ReplicatedCluster, Site, Target, TargetOptions
 from tiercheck.targets.external.cluster import Access, ForeignCluster
 from tiercheck.targets.kafka.target import SMALLEST_PUBLIC_SEGMENT_BYTES
@@ -36,10 +36,11 @@ from tiercheck.targets.target_file.description import (
 from tiercheck.targets.target_file.features import given_by
 from tiercheck.targets.target_file.launch import Launch
 from tiercheck.targets.target_file.operating import before_the_upgrade, metrics_source
+from tiercheck.targets.target_file.own_store import own_place
 from tiercheck.targets.target_file.placeholders import OF_A_PARTITION
 from tiercheck.targets.target_file.secrecy import refuse_secret_arguments, secrets_of
 from tiercheck.targets.target_file.started import StartedCluster
-from tiercheck.targets.target_file.store import DescribedStore, own_bucket
+from tiercheck.targets.target_file.store import DescribedStore
 from tiercheck.targets.target_file.validation import validate
 from tiercheck.waiting.deadlines import Deadlines
 
@@ -83,7 +84,7 @@ class DescribedTarget(Target):
         if len({issue.id for issue in self._own_issues}) < len(self._own_issues):
             raise UsageError("two known issues have the same id")
         self._store = self._described_store()
-        self._own_place = self._running_clusters_store()
+        self._own_place = self.own_store()
         self._catalogue = catalogue
         self._older: DescribedTarget | None = None
         self._metrics = None
@@ -230,16 +231,11 @@ class DescribedTarget(Target):
             store = replace(store, layout=LayoutName.THREE_OBJECT)
         return replace(store, prefix=self._filled(store.prefix))
 
-    def _running_clusters_store(self) -> str | S3Bucket | None:
-        store = self._store
-        if store.kind is StoreKind.S3:
-            texts = ("endpoint", "region", "bucket", "ca_file", "prefix")
-            return own_bucket(
-                store, self._folder, {k: self._filled(getattr(store, k)) for k in texts}
-            )
-        if store.path and not (self._folder / self._filled(store.path)).is_dir():
-            raise UsageError("store.path is no folder")
-        return str(self._folder / self._filled(store.path) / store.prefix) if store.path else None
+    def own_store(self) -> AnyPlace | None:
+        """Where a running cluster's objects are, if the file says so."""
+        return (
+            own_place(self._store, self._folder, self._filled) if self.described.cluster else None
+        )
 
     def _filled(self, template: str) -> str:
         return fill(template, self._value_at_once)

@@ -11,7 +11,7 @@ from tiercheck.config.user_toml import nearest
 from tiercheck.errors import UsageError
 from tiercheck.kafka.cluster_handle import ColdReadProof
 from tiercheck.kafka.setting_names import TOPIC_SETTINGS
-from tiercheck.stores.kinds import BACKENDS, SERVED_BACKENDS
+from tiercheck.stores.kinds import BACKENDS
 from tiercheck.targets.survey.settings import LARGEST_SEGMENT_BYTES
 from tiercheck.targets.target_file import placeholders
 from tiercheck.targets.target_file.description import (
@@ -24,6 +24,7 @@ from tiercheck.targets.target_file.description import (
     Tiering,
 )
 from tiercheck.targets.target_file.operating import check_tables
+from tiercheck.targets.target_file.own_store import check_own_store_keys
 from tiercheck.targets.target_file.placeholders import check_names
 from tiercheck.tiering.sealing import SMALLEST_SEGMENT_BYTES
 
@@ -32,15 +33,7 @@ TOPIC_KEY_NAMES = ("topic", "topic_id", "topic_uuid")
 
 _WAYS_TO_START = ("command", "container", "kafka", "cluster")
 _OF_STARTED_BROKERS = ("three_nodes", "properties", "files", "kafka_settings")
-_OF_A_BUCKET = (
-    "endpoint",
-    "region",
-    "bucket",
-    "access_key",
-    "secret_key",
-    "session_token",
-    "ca_file",
-)
+_BEHIND_A_PROXY = ("minio", "azure", "gcs")
 _MAX_NAME_CHARACTERS = 60
 _FILLED_AT_ONCE = re.compile(
     r"version|like|cluster\..*|store\..*|kafka\.(home|classpath.*)|.*\.image"
@@ -126,19 +119,12 @@ def _check_running_cluster(described: Description) -> None:
 
 
 def _check_store(store: Store, *, is_running: bool) -> None:
-    is_served = BACKENDS.get(store.kind) in SERVED_BACKENDS
-    if is_served if is_running else store.kind is StoreKind.S3:
+    if store.kind is (StoreKind.MINIO if is_running else StoreKind.S3):
         raise UsageError(
-            'store.kind is "s3" for the bucket of a running [cluster], and '
-            f'"{store.kind if is_served else StoreKind.MINIO}" for the one '
+            'store.kind is "s3" for the bucket of a running [cluster], and "minio" for the one '
             "that tiercheck starts beside a broker"
         )
-    if store.kind is not StoreKind.S3 and (key := _first_set(store, _OF_A_BUCKET)):
-        raise UsageError(f'store.{key} needs store.kind = "s3"')
-    if bool(store.path) != (is_running and store.kind is StoreKind.DIR):
-        raise UsageError(
-            'store.path goes with store.kind = "dir" on a running [cluster], and only so'
-        )
+    check_own_store_keys(store, is_running=is_running)
     prefix = PurePosixPath(store.prefix)
     has_folders = store.kind in BACKENDS and BACKENDS[store.kind].keys_are_paths
     if has_folders and (prefix.is_absolute() or ".." in prefix.parts):
@@ -165,8 +151,11 @@ def _check_tiering(tiering: Tiering, described: Description) -> None:
             f"tiering.segment_bytes must be from {SEGMENT_BYTES[0]} to {SEGMENT_BYTES[-1]}"
         )
     watches_reads = tiering.cold_read in (ColdReadProof.STORE_JOURNAL, ColdReadProof.RESTART)
-    if watches_reads and described.store_kind is not StoreKind.MINIO:
-        raise UsageError(f'tiering.cold_read = "{tiering.cold_read}" needs store.kind = "minio"')
+    if watches_reads and (described.cluster or described.store_kind not in _BEHIND_A_PROXY):
+        raise UsageError(
+            f'tiering.cold_read = "{tiering.cold_read}" needs store.kind = "minio", '
+            '"azure" or "gcs", on a broker that tiercheck starts'
+        )
     wipes = tiering.evict is EvictionMethod.WIPE or tiering.cold_read is ColdReadProof.WIPE
     if wipes and (described.cluster or described.store_kind is StoreKind.NONE):
         raise UsageError("a wipe needs a broker that tiercheck starts, and a [store]")

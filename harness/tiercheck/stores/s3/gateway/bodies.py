@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from tiercheck.stores.s3 import chunked
+from tiercheck.stores.proxy import chunked
 from tiercheck.stores.s3.gateway.documents import Refusal
 
 PIECE_BYTES = 256 * 1024

@@ -22,16 +22,20 @@ _PRODUCT = re.compile(r"[A-Za-z][\w -]{0,39}(/\d[\w.-]{0,19})?(?= |$)", re.ASCII
 class S3Gateway:
     """A client creates its virtual bucket first. Call `stop` also after a failed `start`."""
 
-    def __init__(self, store: S3Bucket) -> None:
-        self.access_key = Secret(secrets.token_hex(10))
-        self.secret_key = Secret(secrets.token_hex(20))
+    def __init__(self, store: S3Bucket, *, folds_keys_at: int | None = None) -> None:
+        """With `folds_keys_at` it stands in for a store of ours, whose credentials it takes.
+
+        The parts of a key that are longer than that then reach the store in pieces.
+        """
+        self.access_key = store.access_key if folds_keys_at else Secret(secrets.token_hex(10))
+        self.secret_key = store.secret_key if folds_keys_at else Secret(secrets.token_hex(20))
         self.region = store.region
         self.prefix = f"{store.key_prefix}tiercheck-{secrets.token_hex(8)}/"
         self.leftovers: str | None = None
         self._store = store
         self._upstream = Upstream(store)
         self._prefix = Prefix(self._upstream, self.prefix)
-        self._relay = Relay(store, self._upstream, self._prefix)
+        self._relay = Relay(store, self._upstream, self._prefix, folds_keys_at)
         self._server = GatewayServer(self._relay, self.access_key)
         self.port = self._server.port
         # In a thread, since no timeout bounds a name lookup or a reply that trickles.

@@ -118,7 +118,14 @@ class Prefix:
         return [(self._own_key(each), None) for each in self._page("list-type", "2", "Contents")]
 
     def _versions(self) -> list[tuple[str, str | None]]:
-        found = self._page("versions", "", "Version", "DeleteMarker") if self._is_versioned else []
+        if not self._is_versioned:
+            return []
+        try:
+            found = self._page("versions", "", "Version", "DeleteMarker")
+        except StoreRefused as error:
+            if error.code != "NotImplemented":
+                raise
+            return []  # Garage gives each object a version ID, and keeps no older version
         return [(self._own_key(each), each.findtext("VersionId")) for each in found]
 
     def _page(self, kind: str, value: str, *tags: str) -> list[Element]:

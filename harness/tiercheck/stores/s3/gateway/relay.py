@@ -9,8 +9,8 @@ from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 from tiercheck.stores.base import StoreError
+from tiercheck.stores.proxy.chunked import byte_count
 from tiercheck.stores.s3.bucket import S3Bucket
-from tiercheck.stores.s3.chunked import byte_count
 from tiercheck.stores.s3.gateway import documents
 from tiercheck.stores.s3.gateway.bodies import Incoming
 from tiercheck.stores.s3.gateway.documents import Refusal
@@ -47,11 +47,13 @@ def error_answer(
 class Relay:
     """Answers a client's request, by itself or by asking the real store."""
 
-    def __init__(self, store: S3Bucket, upstream: Upstream, prefix: Prefix) -> None:
+    def __init__(
+        self, store: S3Bucket, upstream: Upstream, prefix: Prefix, folds_keys_at: int | None = None
+    ) -> None:
         self._region = store.region
         self._upstream = upstream
         self._prefix = prefix
-        self._translator = Translator(store.name, prefix.name)
+        self._translator = Translator(store.name, prefix.name, folds_keys_at)
         self._buckets: set[str] = set()
         self.loss: str | None = None
         self.incidents: list[str] = []

@@ -14,7 +14,7 @@ from typing import Any
 from tiercheck.config.secret import Secret
 from tiercheck.rpc.loopback import LoopbackServer, QuietHandler
 from tiercheck.stores.base import StoreError
-from tiercheck.stores.s3 import chunked
+from tiercheck.stores.proxy import chunked
 from tiercheck.stores.s3.gateway.bodies import ClientLeft, Incoming
 from tiercheck.stores.s3.gateway.documents import Refusal
 from tiercheck.stores.s3.gateway.relay import Relay, RelayedReply, error_answer

@@ -18,6 +18,7 @@ from tiercheck.stores.s3.gateway.upstream import UpstreamCall, batch_delete
 
 _MAX_BATCH_BYTES = 2 * 1024 * 1024  # S3 allows 1,000 keys of 1 KiB
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
+_FOLD, _FOLDED = "-_-fold/", "-_-fold(/|%2F)"  # as a key has it, and as a listing may
 _COPY_SOURCE = "x-amz-copy-source"
 _READ_OPTIONS = (
     "versionId partNumber response-cache-control response-content-disposition "
@@ -117,7 +118,8 @@ def reply_headers(headers: Mapping[str, str]) -> dict[str, str]:
 class Translator:
     """Virtual bucket B, key K is the real key `<prefix>B/K`."""
 
-    def __init__(self, real_bucket: str, prefix: str) -> None:
+    def __init__(self, real_bucket: str, prefix: str, folds_keys_at: int | None = None) -> None:
+        self._folds_keys_at = folds_keys_at
         self._real_bucket = real_bucket
         self._prefix = prefix
 
@@ -163,13 +165,17 @@ class Translator:
             raise Refusal(HTTPStatus.BAD_REQUEST, "InvalidArgument", "a key with '.' or '..' in it")
         if re.search(r"[\x00-\x1f]", start):  # a listing in XML could not name it for removal
             raise Refusal(HTTPStatus.BAD_REQUEST, "InvalidArgument", "a control character in a key")
+        if self._folds_keys_at:
+            kept = self._folds_keys_at - len(_FOLD)
+            start = re.sub(rf"[^/]{{{kept}}}(?=[^/])", rf"\g<0>{_FOLD}", start)
         return f"{self._prefix}{bucket}/{start}"
 
     def _virtual_key(self, bucket: str, text: str) -> str:
         root = f"{self._prefix}{bucket}/"
         for form in (root, quote(root), quote(root, safe="")):  # as encoding-type=url may have it
             if text.startswith(form):
-                return text.removeprefix(form)
+                key = text.removeprefix(form)
+                return re.sub(_FOLDED, "", key) if self._folds_keys_at else key
         raise StoreError("the store named a key outside the prefix that it was asked about")
 
     def _listing_query(self, request: Request) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""One certificate for several releases, stores and files of settings."""

@@ -1,0 +1,1 @@
+"""Google Cloud Storage, with fake-gcs-server as its emulator."""
