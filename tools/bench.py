@@ -1,6 +1,6 @@
 """Measures the targets beside each other, in one run. Use an idle machine, with Kafka cached.
 
-bench.py [ready] [throughput] [scale] [start] [quick] [scenarios] [checking] [stress]
+bench.py [ready] [throughput] [scale] [start] [quick] [scenarios] [checking] [stress] [audit]
 """
 
 import os
@@ -18,6 +18,7 @@ from random import Random
 import hypothesis
 from rich.console import Console
 
+from audit_bench import audit
 from beside_kafka import ready, throughput
 from properties import headline_openings
 from scale import scale
@@ -172,7 +173,7 @@ def checking():
 if __name__ == "__main__":
     PARTS = {"ready": ready, "throughput": throughput, "scale": scale}
     PARTS |= {"start": start, "quick": quick, "scenarios": scenario_rates, "checking": checking}
-    PARTS |= {"stress": stress}
+    PARTS |= {"stress": stress, "audit": audit}
     HALVES = {"stress-judging": judging, "stress-kafka": on_kafka}
     print(f"{os.cpu_count()} cores")
     for part in sys.argv[1:] or PARTS:

@@ -1,1 +1,1 @@
-"""Compares the segment metadata, the store and the partitions' offsets. It only reads."""
+"""Whether a running cluster's tiered data is whole. Nothing here writes to it or to its store."""

@@ -21,14 +21,28 @@ class Trigger(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     steps: tuple[str, ...] = ()
 
 
+class UnloadablePlugin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A plugin that is known not to load on some releases of Kafka."""
+
+    plugin: str  # its class
+    versions: str
+    problem: str
+
+
 class _TriggersFile(msgspec.Struct, forbid_unknown_fields=True):
     trigger: dict[str, Trigger]
+    unloadable: tuple[UnloadablePlugin, ...]
 
 
 @cache
 def load_triggers() -> Mapping[str, Trigger]:
     """By the ID of the known issue that is no variant."""
     return decode_shipped("triggers.toml", _TriggersFile).trigger
+
+
+def unloadable_plugins() -> tuple[UnloadablePlugin, ...]:
+    """Those that an upgrade would break."""
+    return decode_shipped("triggers.toml", _TriggersFile).unloadable
 
 
 def scripted_findings() -> list[str]:

@@ -18,7 +18,7 @@ from tiercheck.runner.standard_streams import LenientStream, describe_loss
 # Imported late, and only the one that is called: all of them take a second to load.
 _COMMANDS = (
     *("run", "replay", "merge", "compare", "allure"),
-    *("certify", "verify", "inspect", "list", "explain", "doctor", "cleanup"),
+    *("certify", "verify", "audit", "inspect", "list", "explain", "doctor", "cleanup"),
 )
 
 
@@ -66,7 +66,7 @@ def _call(called: str | None, words: Sequence[str], unfinished: Exit) -> int:
 def _set_earlier_results_aside(called: str | None, words: Sequence[str]) -> list[Path]:
     """Before anything can refuse the command, or kill it."""
     out, others = out_among(words, "--out")
-    if out is None or called not in ("run", "certify", "merge", "compare"):
+    if out is None or called not in ("run", "certify", "audit", "merge", "compare"):
         return []
     from tiercheck.report.comparison.folder import set_comparison_aside  # slow to import
     from tiercheck.report.folder import set_report_aside

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from tiercheck.catalogue.exposure import Exposure
+
 FORMAT = 1
 
 Severity = Literal["mistake", "warning"]
@@ -25,6 +27,8 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     tiering: bool | None  # None if the file does not tell
     explanation: dict[str, list[str]]
     findings: list[InspectionFinding]
+    kafka_version: str | None = None
+    exposure: list[Exposure] | None = None  # with --kafka
 
     def count(self, severity: Severity) -> int:
         return sum(each.severity == severity for each in self.findings)

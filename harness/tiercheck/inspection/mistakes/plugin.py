@@ -16,11 +16,18 @@ _REQUIRED_BY_BACKEND = {
     "azure": ("storage.azure.container.name",),
     "filesystem": ("storage.root",),
 }
+_REQUIRED_BY_THE_SAMPLE = {
+    "s3": ("storage.s3.endpoint.url",),
+    "azure": ("storage.azure.endpoint.url", "storage.azure.sas.token"),
+    "gcs": ("storage.gcs.endpoint.url", "storage.gcs.credentials.json"),
+    "hdfs": ("storage.hdfs.uri",),
+}
 _ONE_OF = (
     (_ACCESS_KEY, "storage.aws.credentials.file", "storage.aws.credentials.provider.class"),
     ("storage.gcs.credentials.json", "storage.gcs.credentials.path"),
     ("storage.azure.connection.string", "storage.azure.account.name"),
     ("storage.azure.connection.string", "storage.azure.account.key"),
+    ("storage.azure.connection.string", "storage.azure.sas.token"),
     ("storage.azure.connection.string", "storage.azure.endpoint.url"),
 )
 _IP_ADDRESS = re.compile(r"[\d.]+|\[.*\]")
@@ -53,6 +60,7 @@ def plugin_mistakes(file: BrokerFile) -> Iterator[InspectionFinding]:
         yield from _s3(file)
     if file.plugin_class == AIVEN:
         yield from _rivals(file)
+        yield from _azure_account(file)
         yield from _active_key_pair(file)
         yield from _heuristic(file)
         yield from _cache_folder(file)
@@ -66,9 +74,7 @@ def _required(file: BrokerFile) -> Iterator[str]:
         yield from (_ACCESS_KEY, _SECRET_KEY)
     if file.plugin_class == SAMPLE:
         yield "storage.backend"
-        yield from {"s3": ["storage.s3.endpoint.url"], "hdfs": ["storage.hdfs.uri"]}.get(
-            file.backend or "", ()
-        )
+        yield from _REQUIRED_BY_THE_SAMPLE.get(file.backend or "", ())
         return
     yield from ("storage.backend.class", "chunk.size")
     cache = file.text(f"{rsm}fetch.chunk.cache.class")
@@ -141,6 +147,20 @@ def _rivals(file: BrokerFile) -> Iterator[InspectionFinding]:
                 why=_NO_START,
                 remedy="Remove one of the two.",
             )
+
+
+def _azure_account(file: BrokerFile) -> Iterator[InspectionFinding]:
+    names = ("account.name", "sas.token", "connection.string")
+    keys = [f"{file.rsm}storage.azure.{name}" for name in names]
+    if file.backend == "azure" and not any(key in file for key in keys):
+        yield file.finding(
+            "mistake",
+            "missing-key",
+            keys[0],
+            "is not set, and neither is a SAS token or a connection string",
+            why=_NO_START,
+            remedy=f"Set it, {keys[1]} or {keys[2]}.",
+        )
 
 
 def _active_key_pair(file: BrokerFile) -> Iterator[InspectionFinding]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from tiercheck.audit.comparison import Discrepancy, DiscrepancyKind, PartitionOffsets, compare
-from tiercheck.audit.listing import listed_objects, required_suffixes
+from tiercheck.audit.listing import KeyReader, scheme_of
+from tiercheck.audit.segments import LogId, SegmentTable
 from tiercheck.history.events import Awaited, Goal, Leftovers
 from tiercheck.kafka.cluster_handle import Capability, Control
 from tiercheck.kafka.reader import PartitionReader
@@ -98,21 +99,26 @@ def _compare(raw: RawClient) -> list[Discrepancy] | None:
     assert layout is not None
     tiered = [each for each in load.shared() if each.topic.is_tiered]
     topics = {load.topic_ids[each.name.topic]: each.name.topic for each in tiered}
-    partitions = []
+    partitions = {}
     for each in tiered:
         local_start = raw.ask(each, OffsetQuery.LOCAL_START)
         log_start = raw.ask(each, OffsetQuery.LOG_START)
         if local_start is None or log_start is None:
             return None
-        (topic, index), is_compacted = each.name, each.topic.is_compacted
-        topic_id = load.topic_ids[topic]
-        partitions.append(
-            PartitionOffsets(topic_id, topic, index, log_start, local_start, is_compacted)
-        )
-    ours = (event for event in _metadata(raw) if format_id(event.segment.topic_id) in topics)
-    objects = (o for id_, name in topics.items() for o in listed_objects(layout, name, id_))
-    suffixes = required_suffixes(layout)
-    return list(compare(ours, objects, partitions, required_suffixes=suffixes, compares_sizes=True))
+        topic, index = each.name
+        offsets = PartitionOffsets(topic, log_start, local_start, each.topic.is_compacted)
+        partitions[LogId(load.topic_ids[topic], index)] = offsets
+    table = SegmentTable(e for e in _metadata(raw) if format_id(e.segment.topic_id) in topics)
+    keys = KeyReader(scheme_of(layout))
+    objects = keys.objects(
+        stored._replace(key=stored.key.removeprefix(layout.key_prefix))
+        for topic_id, topic in topics.items()
+        for stored in layout.objects(topic, topic_id)
+    )
+    suffixes = keys.scheme.required_suffixes
+    return list(
+        compare(table.logs, objects, partitions, required_suffixes=suffixes, compares_sizes=True)
+    )
 
 
 def _metadata(raw: RawClient) -> Iterator[remote_log_metadata.MetadataEvent]:
@@ -125,11 +131,12 @@ def _metadata(raw: RawClient) -> Iterator[remote_log_metadata.MetadataEvent]:
 
 
 def _report(load: Load, found: Discrepancy, start_ms: int, seen: Observations) -> None:
-    name = TopicPartition(found.topic, found.partition or 0)
-    span = "offsets {}..{}".format(*found.offsets) if found.offsets else "a segment"
+    name = TopicPartition(found.topic, found.log.partition)
+    first, last = found.first_offset, found.last_offset
+    span = "a segment" if last is None else f"offsets {first}..{last}"
     observed = f"{found.kind} for {span}: {found.detail}"
     if goal := _GOALS.get(found.kind):
-        offset = found.offsets[1] + 1 if found.offsets and goal is not Goal.SINGLE_COPY else -1
+        offset = last + 1 if last is not None and goal is not Goal.SINGLE_COPY else -1
         missed = {"goal": goal, "offset": offset, "reached": False, "observed": observed}
         load.spool.add(Awaited, start_ms, **name._asdict(), **missed)
         return
@@ -137,7 +144,7 @@ def _report(load: Load, found: Discrepancy, start_ms: int, seen: Observations) -
     fields: dict[str, FieldValue] = {}
     was_deposed = any(each.what.startswith(("pause node", "cut off")) for each in load.disturbances)
     is_missing = found.kind is DiscrepancyKind.MISSING_OBJECT
-    is_empty = is_missing and found.offsets and load.has_empty_upload(name, found.offsets[0])
+    is_empty = is_missing and first is not None and load.has_empty_upload(name, first)
     if was_deposed and (is_empty or found.kind is DiscrepancyKind.DAMAGED_OBJECT):
         kind, requirement = "incomplete-upload", "REPL-02"
         fields = {"after": "a deposed leader's return"}

@@ -5,6 +5,7 @@ from uuid import UUID
 import pytest
 
 from tiercheck.audit.comparison import ListedObject, PartitionOffsets, compare
+from tiercheck.audit.segments import LogId, SegmentTable
 from tiercheck.wire.ids import format_id
 from tiercheck.wire.remote_log_metadata import (
     RemoteSegmentId,
@@ -14,6 +15,7 @@ from tiercheck.wire.remote_log_metadata import (
 )
 
 TOPIC = UUID(int=7)
+LOG = LogId(format_id(TOPIC), 0)
 STARTED, FINISHED, DELETING, DELETED = SegmentState
 
 
@@ -24,18 +26,20 @@ def segment(number, start, *states):
 
 
 def stored(number, size_bytes=100):
-    place = (format_id(TOPIC), 0, format_id(UUID(int=number)), "log")
+    place = (*LOG, None, format_id(UUID(int=number)), "log")
     return ListedObject(f"key-{number}", size_bytes, "orders", *place)
 
 
-def found(metadata, objects, log_start=0, local_start=20):
-    offsets = PartitionOffsets(format_id(TOPIC), "orders", 0, log_start, local_start)
-    partitions = [offsets] if log_start is not None else []
-    findings = compare(iter(metadata), iter(objects), iter(partitions), compares_sizes=True)
-    return [(each.kind, each.offsets) for each in findings]
+def found(metadata, objects, log_start=0, local_start=20, uploads=True):
+    offsets = PartitionOffsets("orders", log_start, local_start, uploads=uploads)
+    partitions = {LOG: offsets} if log_start is not None else {}
+    findings = compare(SegmentTable(metadata).logs, objects, partitions, compares_sizes=True)
+    spans = ((each.kind, (each.first_offset, each.last_offset)) for each in findings)
+    return [(kind, None if span == (None, None) else span) for kind, span in spans]
 
 
 FIRST, SECOND = segment(1, 0, FINISHED), segment(2, 10, FINISHED)
+FAILED = segment(3, 20, DELETING, DELETED)
 BOTH = [stored(1), stored(2)]
 
 
@@ -48,13 +52,20 @@ BOTH = [stored(1), stored(2)]
         ((segment(1, 0, FINISHED, DELETING, DELETED) + SECOND, [stored(2)], 10), []),
         ((FIRST + SECOND, [stored(2)]), [("missing-object", (0, 9))]),
         ((FIRST + SECOND, [*BOTH, stored(9)]), [("orphan-object", None)]),
-        ((segment(3, 0) + FIRST + SECOND, [*BOTH, stored(3)]), [("orphan-object", (0, 9))]),
+        ((segment(3, 0) + FIRST + SECOND, [*BOTH, stored(3)]), [("orphan-object", (None, 9))]),
         ((SECOND, [stored(2)]), [("offset-gap", (0, 9))]),
         ((FIRST, [stored(1)]), [("offset-gap", (10, 19))]),
         ((FIRST + SECOND + segment(3, 20), BOTH), [("stalled-upload", (20, 29))]),
         ((FIRST + SECOND, BOTH, 10), [("stuck-deletion", (0, 9))]),
         ((segment(1, 0, DELETING, FINISHED) + SECOND, BOTH, 10), [("stuck-deletion", (0, 9))]),
-        ((FIRST, [stored(1)], None), [("stuck-deletion", (0, 9))]),
+        ((FIRST, [stored(1)], None), [("orphan-object", (None, 9))]),
+        ((FIRST, None, None), [("stuck-deletion", (0, 9))]),
+        ((FIRST + SECOND, None), []),
+        ((SECOND, None), [("offset-gap", (0, 9))]),
+        ((FIRST + SECOND + FAILED + segment(4, 20), BOTH), [("stalled-upload", (20, 29))]),
+        ((FIRST + SECOND + FAILED, BOTH), [("stalled-upload", (20, 29))]),
+        ((FIRST + SECOND + FAILED + segment(4, 20, FINISHED), [*BOTH, stored(4)]), []),
+        ((FIRST + SECOND + FAILED, BOTH, 0, 20, False), []),
         ((FIRST + SECOND, [stored(1, 0), stored(2)]), [("damaged-object", (0, 9))]),
     ],
 )
