@@ -4,6 +4,7 @@ import json
 
 import pytest
 import urllib3
+from msgspec.structs import replace
 
 from side_servers import running_store
 from tiercheck.faults.rules import S3Action
@@ -28,11 +29,14 @@ def through_the_proxy(server):
     )
 
 
-def test_the_client_keeps_the_contract_of_a_store(server, monkeypatch):
+@pytest.mark.parametrize("without", ["sas_token", "account_key"])
+def test_the_client_keeps_the_contract_of_a_store(server, monkeypatch, without):
+    place = backend_of(server.place).new_place(server.place, without.replace("_", "-"))
+    place = replace(place, **{without: None}) if hasattr(place, without) else place
     monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{server.proxy.port}")
     monkeypatch.setenv("NO_PROXY", "")
     before = server.proxy.traffic.totals()
-    with open_store(server.place) as store:
+    with open_store(place) as store:
         for key in ("a-1/x y+z", "a-2/0/b", "a", "b/c"):
             store.put(key, [b"hel", b"lo"], 5)
         store.put("empty", [], 0)

@@ -64,9 +64,9 @@ def _object_store(place: StorePlace) -> ObjectStore:
 
         return S3Store(place)
     if isinstance(place, AzureContainer):
-        from tiercheck.stores.azure.store import azure_store
+        from tiercheck.stores.azure.store import AzureStore
 
-        return azure_store(place)
+        return AzureStore(place)
     if isinstance(place, GcsBucket):
         from tiercheck.stores.gcs.store import GcsStore
 

@@ -57,9 +57,9 @@ class AzureBackend(StoreBackend[AzureContainer]):
 
     def open(self, place: AzureContainer) -> AbstractContextManager[ScannedStore]:
         """Return a client for any container, ours or not."""
-        from tiercheck.stores.azure.store import azure_store  # obstore is slow to import
+        from tiercheck.stores.azure.store import AzureStore  # obstore is slow to import
 
-        return nullcontext(azure_store(place))
+        return nullcontext(AzureStore(place))
 
     def values(self, place: AzureContainer, proxy_port: int | None) -> dict[str, str]:
         """Return the values of `${azure.*}`."""
