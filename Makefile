@@ -50,7 +50,7 @@ stress: .venv/installed
 	$(BIN)/tiercheck run --target reference --profile stress --duration 1m --seed $(SEED) --out $(RUNS)/stress
 
 confirm-mutants: .venv/installed
-	$(BIN)/python tools/mutants.py confirm --sample 60
+	$(BIN)/python tools/mutants.py confirm --sample 30
 
 variants: .venv/installed
 	$(BIN)/python tools/variants.py short

@@ -112,8 +112,8 @@ def _certify(
 @pytest.mark.parametrize(
     "name",
     [
-        # CI has time for a third of them; `make soak` tries the rest.
-        pytest.param(name, marks=[pytest.mark.soak] if caught.is_slow or index % 3 else [])
+        # CI has time for a fifth of them; `make soak` tries the rest.
+        pytest.param(name, marks=[pytest.mark.soak] if caught.is_slow or index % 5 else [])
         for index, (name, caught) in enumerate(_CAUGHT.items())
     ],
 )

@@ -66,15 +66,20 @@ def test_failed_uploads_are_counted(cluster: Cluster) -> None:
 @needs(Control.GATE)
 def test_copy_lag_falls_as_a_backlog_is_uploaded(cluster: Cluster) -> None:
     log = cluster.tiered_log(KEEP_LOCAL)
-    at_first = cluster.faults.hold(Operation.COPY, log.topic)
-    first, last = log.fill(2)
-    at_first.wait_until_hit()
-    later = cluster.faults.hold(Operation.COPY, log.topic, from_offset=first.filler.offset)
-    at_first.heal()
-    later.wait_until_hit()
-    backlog = copy_lag(2, bytes_between(log, first.filler.offset, last.filler.offset))
-    cluster.metrics.expect("part-way through a backlog", backlog, topic=log.topic)
-    later.heal()
+    hold = cluster.faults.hold(Operation.COPY, log.topic)
+    first = log.write_segment()
+    hold.wait_until_hit()  # so that the broker finds the later segments together, in its next round
+    last = log.write_segment()
+    for segments, start, when in (
+        (2, first.filler.offset, "at the start of a backlog"),
+        (1, last.records[0].offset, "part-way through a backlog"),
+    ):
+        earlier, hold = hold, cluster.faults.hold(Operation.COPY, log.topic, from_offset=start)
+        earlier.heal()
+        hold.wait_until_hit()
+        backlog = copy_lag(segments, bytes_between(log, start, last.filler.offset))
+        cluster.metrics.expect(when, backlog, topic=log.topic)
+    hold.heal()
     log.wait_until_uploaded(last.last_offset)
     cluster.metrics.expect("once all is uploaded", copy_lag(), topic=log.topic)
 
