@@ -5,11 +5,13 @@ Maven has Kafka's tools but not its shell wrappers, so those that the scripts ca
 
 import argparse
 import os
+import random
 import shlex
 import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from tiercheck.catalogue.triggers import script_of, scripted_findings
@@ -50,8 +52,15 @@ def write_kafka_home(folder, release):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A script takes the next one too. Both lie below those that the system hands to clients."""
+    for port in random.sample(range(20_000, 30_000), 100):
+        with (
+            suppress(OSError),
+            socket.create_server(("127.0.0.1", port)),
+            socket.create_server(("127.0.0.1", port + 1)),
+        ):
+            return port
+    raise RuntimeError("no two ports in a row are free")
 
 
 def shows_its_defect(finding, home):

@@ -31,6 +31,7 @@ start_broker() { # SETTING...
 await() { # COMMAND...
   for _ in $(seq 90); do "$@" && return; sleep 1; done
   echo "Gave up waiting for: $*" >&2
+  tail -n 20 "$work/broker.log" >&2
   exit 2
 }
 create() { tool topics --create --topic $topic --partitions "${partitions:-1}" "${@/#/--config=}" >&2; }
