@@ -1,4 +1,4 @@
-start_broker log.cleaner.dedupe.buffer.size=1048576
+start_broker log.cleaner.dedupe.buffer.size=1050000
 # Create a compacted topic with delete.retention.ms=30000, and hold its cleaner back.
 create cleanup.policy=compact delete.retention.ms=30000 segment.ms=1 min.compaction.lag.ms=3600000
 alter segment.ms=3600000
