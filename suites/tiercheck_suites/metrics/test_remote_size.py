@@ -134,9 +134,10 @@ def test_lag_leaves_a_former_leader(cluster: Cluster, work: Operation) -> None:
     log, gauge = cluster.tiered_log(KEEP_LOCAL, on=[1, 2]), Metric.DELETE_LAG_SEGMENTS
     if work is Operation.COPY:
         at_first, gauge = cluster.faults.hold(work, log.topic), Metric.COPY_LAG_SEGMENTS
-        first, *_ = log.fill(3)
+        first = log.write_segment()
+        at_first.wait_until_hit()  # alone in its round, at whose end Kafka records the lag
+        log.fill(2)
         held = cluster.faults.hold(work, log.topic, from_offset=first.filler.offset)
-        at_first.wait_until_hit()
         at_first.heal()
     else:
         fill_uploaded(log)
