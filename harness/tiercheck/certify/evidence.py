@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tiercheck.certify.certificate import Certificate
 from tiercheck.certify.class_path import sha256_of
-from tiercheck.certify.matrix.certificate import MatrixCertificate
+from tiercheck.certify.matrix_certificate import MatrixCertificate
 from tiercheck.certify.unsealed_page import pages_of
 from tiercheck.own_files import MARKER, listed_name
 

@@ -21,7 +21,7 @@ from tiercheck.certify.certificate import (
 )
 from tiercheck.certify.certification import Certification
 from tiercheck.certify.evidence import PAGE, digests_in
-from tiercheck.certify.matrix.certificate import MatrixCertificate
+from tiercheck.certify.matrix_certificate import MatrixCertificate
 from tiercheck.certify.measures.model import figure
 from tiercheck.certify.samples import broken_variants
 from tiercheck.certify.seal import public_text, seal

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from tiercheck.certify.certificate import FORMAT, Certificate, Status, decide
 from tiercheck.certify.class_path import sha256_of
 from tiercheck.certify.evidence import DOCUMENT, PAGE, compare, compare_matrix
-from tiercheck.certify.matrix.certificate import MATRIX_FORMAT, MatrixCertificate, decide_matrix
+from tiercheck.certify.matrix_certificate import MATRIX_FORMAT, MatrixCertificate, decide_matrix
 from tiercheck.certify.seal import digest_of, is_signed_by, public_text
 from tiercheck.config.user_files import read_text
 from tiercheck.errors import UsageError

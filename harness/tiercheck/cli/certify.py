@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from tiercheck.certify.certificate import summary
-from tiercheck.certify.matrix.certificate import MatrixCertificate, matrix_summary
+from tiercheck.certify.matrix_certificate import MatrixCertificate, matrix_summary
 from tiercheck.certify.measures.model import Measures, figure
 from tiercheck.certify.options import DEFAULT_CALL_TIMEOUT_S, CertifyOptions
 from tiercheck.errors import UsageError

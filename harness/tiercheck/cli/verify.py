@@ -8,7 +8,7 @@ from rich.console import Console
 
 from tiercheck.certify.certificate import Certificate, Status, summary
 from tiercheck.certify.class_path import expand_class_path
-from tiercheck.certify.matrix.certificate import matrix_summary
+from tiercheck.certify.matrix_certificate import matrix_summary
 from tiercheck.report.text import one_line
 from tiercheck.report.verdicts import Exit
 from tiercheck.report.views.terminal import print_line

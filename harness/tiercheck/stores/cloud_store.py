@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from obstore.exceptions import BaseError
 from obstore.store import AzureStore, GCSStore
 
-from tiercheck.infra.process import LOOPBACK
 from tiercheck.stores.base import ObjectNotFound, StoredObject, StoreError
 
 if TYPE_CHECKING:
@@ -33,9 +32,9 @@ def client_options(endpoint_url: str) -> "ClientConfig":
     """Return the time limits of a client, and keep one for loopback off any proxy."""
     options: ClientConfig = {"connect_timeout": "5s", "read_timeout": "20s", "timeout": "10m"}
     options["allow_http"] = endpoint_url.startswith("http:")
-    if urlsplit(endpoint_url).hostname == LOOPBACK:
+    if (host := urlsplit(endpoint_url).hostname) in ("127.0.0.1", "localhost"):
         # Only a proxy of its own keeps the library from taking the environment's.
-        options["proxy_url"], options["proxy_excludes"] = endpoint_url, LOOPBACK
+        options["proxy_url"], options["proxy_excludes"] = endpoint_url, host
     return options
 
 

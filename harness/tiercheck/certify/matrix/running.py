@@ -13,14 +13,14 @@ from tiercheck.certify.certification import Certification
 from tiercheck.certify.class_path import sha256_of
 from tiercheck.certify.evidence import DOCUMENT, PAGE
 from tiercheck.certify.issuing import issue, sealed
-from tiercheck.certify.matrix.certificate import (
+from tiercheck.certify.matrix.plan import PlannedCell
+from tiercheck.certify.matrix_certificate import (
     MATRIX_FORMAT,
     Cell,
     MatrixCertificate,
     decide_matrix,
     matrix_summary,
 )
-from tiercheck.certify.matrix.plan import PlannedCell
 from tiercheck.certify.measures.model import figure
 from tiercheck.certify.verification import verify
 from tiercheck.errors import TargetUnavailable, UsageError
