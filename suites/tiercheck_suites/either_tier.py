@@ -86,20 +86,17 @@ def on_a_plain_topic_byte_limit(cluster: Cluster, limit: str) -> None:
 
 def expect_one_limit_shared(cluster: Cluster, first: Log, second: Log, **fields: str) -> None:
     """Each log must begin with three batches of three records."""
-    # Any one batch fits, and each partition could nearly fill the limit by itself.
-    opening = (
-        log.fetch(log.ledger.first_offset, partition_max_bytes=1).batches[0]
-        for log in (first, second)
-    )
-    limit_bytes = 2 * max(len(batch.data) for batch in opening)
+    # Batches differ in size. This limit fits the opening of either log, and never that of both.
+    openings = (log.fetch(log.ledger.first_offset).batches[:2] for log in (first, second))
+    limit_bytes = max(sum(len(batch.data) for batch in opening) for opening in openings)
     replies = cluster.wait.until(
-        "a fetch of two partitions has data of the first",
+        "a fetch of two partitions has data of the first, and no error for the second",
         lambda: cluster.probe.fetch(
             {first.name: first.ledger.first_offset, second.name: second.ledger.first_offset},
             partition_max_bytes=limit_bytes,
             max_bytes=limit_bytes,
         ),
-        lambda replies: replies[first.name].batches,
+        lambda replies: replies[first.name].batches and not replies[second.name].error,
     )
     allowed_bytes = max(limit_bytes, len(replies[first.name].batches[0].data))
     size_bytes = sum(reply.size_bytes for reply in replies.values())

@@ -32,7 +32,10 @@ def test_a_fetch_of_several_partitions_reaches_their_one_leader(project, tmp_pat
     try:
         cluster.start()
         run = project.tiercheck_run(
-            f"--bootstrap={handle.bootstrap}", "--replication-factor=3", "--only=FETCH-05,FETCH-10"
+            f"--bootstrap={handle.bootstrap}",
+            "--replication-factor=3",
+            "--only=FETCH-05,FETCH-10",
+            "--seed=802480",
         )
         assert run.finish() == 1, run.output
     finally:
