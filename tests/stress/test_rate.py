@@ -44,3 +44,7 @@ def test_the_readers_slow_down_with_the_producers(rate, cap, rest_factor):
 def test_segments_still_roll_often_in_a_long_load():
     bytes_per_s = 8000 * RECORD_BYTES / 64
     assert live_plan(8000, seconds=1800).segment_bytes / bytes_per_s <= 15
+
+
+def test_the_filler_of_a_segment_fits_the_default_limit_of_a_batch():
+    assert live_plan(100_000, seconds=1200).segment_bytes < 1024 * 1024

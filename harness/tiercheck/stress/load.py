@@ -98,6 +98,7 @@ class Load:
         self.cut_at_ms: dict[TopicPartition, int] = {}  # nothing later can be judged there
         self.stalled_at_empty_upload: set[TopicPartition] = set()  # in the closing's reads
         self.doubts: list[str] = []
+        self.idle_clients: set[str] = set()  # they had work, and have written or read nothing yet
         self.out_of_reach: dict[str, str] = {}  # why a witness cannot appear on this target
         self.is_ending = False
         self.began_ms = self.clock.now_ms()

@@ -29,6 +29,7 @@ _SEGMENTS_PER_PARTITION, _LONGEST_SEGMENT_S = 40, 15
 # Below this rate the readers slow down with the producers, but only so far that they meet faults.
 _FULL_PACE_RECORDS_PER_S, _GREATEST_REST_FACTOR = 2000, 8
 _SMALLEST_SEGMENT_BYTES, _SIMULATED_SEGMENT_BYTES = 8192, 4096
+_LARGEST_SEGMENT_BYTES = 1_000_000  # the filler that seals one must fit max.message.bytes
 _SIMULATED_BEAT_S = 0.1
 _RETENTION_BEATS = 8
 _FOREIGN_RETENTION_MS = 60_000
@@ -153,7 +154,7 @@ def plan_for(
     rate = records_per_s or (_FOREIGN_RECORDS_PER_S if handle.is_foreign else _RECORDS_PER_S)
     segment_s = min(seconds / _SEGMENTS_PER_PARTITION, _LONGEST_SEGMENT_S)
     fitting_bytes = int(rate * segment_s * RECORD_BYTES / _LEAST_PARTITIONS)
-    segment_bytes = max(_SMALLEST_SEGMENT_BYTES, fitting_bytes)
+    segment_bytes = min(max(_SMALLEST_SEGMENT_BYTES, fitting_bytes), _LARGEST_SEGMENT_BYTES)
     if is_simulated:
         rate, segment_bytes = records_per_s or _SIMULATED_RECORDS_PER_S, _SIMULATED_SEGMENT_BYTES
     transactional = 2 * handle.offers(Capability.TRANSACTIONS)

@@ -158,6 +158,9 @@ class Round:
             (overtime_s if load.context else load.plan.seconds) / load.beat_s,
             unless=lambda: not nemesis.owed and (upgrades or self._monitor.has_steady_stretch),
         )
+        yield from load.rest(
+            patience_s(load) / load.beat_s, unless=lambda: not self._idle_clients()
+        )
         load.is_ending, self._monitor.is_sampling = True, False
         self._loaded_s, self._acknowledged = (
             clock.monotonic_s() - began_s,
@@ -169,6 +172,12 @@ class Round:
             if clock.monotonic_s() > deadline_s:
                 raise Inconclusive(f"{', '.join(busy)} got no answer to a last request")
             yield load.beat_s / 4
+        if idle := self._idle_clients():
+            load.doubts.append(f"{', '.join(idle)} could write or read no record")
+
+    def _idle_clients(self) -> list[str]:
+        """The raw requests of the closing would supply every witness without these."""
+        return sorted(self.load.idle_clients.copy()) if self.load.context else []
 
     def _tidy_up(self, raw: RawClient) -> None:
         load = self.load

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
+from tiercheck.catalogue.known_issues import match
 from tiercheck.checks.context import lack_of
 from tiercheck.errors import HarnessError, TargetUnavailable
 from tiercheck.history.events import History
@@ -77,6 +78,7 @@ class Stress:
         self._nodes = 3 if declared.has_three_nodes else 1
         self._name = f"stress-on-{counted(self._nodes, 'node').replace(' ', '-')}"
         self._finds: list[StressFind] = []
+        self._known_of_the_target = run.known_issues
         if declared.begins_on_older:
             self._name, self._peers = "rolling-upgrade", {declared.requirement}
             self._seconds = _UPGRADE_LOAD_S
@@ -163,7 +165,7 @@ class Stress:
         with self._lease.hold(self._name, declared):
             context = self._lease.context
             assert context is not None
-            context.require(*[Control.UPGRADE] * declared.begins_on_older)
+            context.require(*[Control.UPGRADE, Control.STOP_NODE] * declared.begins_on_older)
             log = Path(run.evidence_folder, f"{context.handle.name}.log")
             campaign = Campaign(
                 context,
@@ -190,15 +192,17 @@ class Stress:
                 context.saw_loss_of_broker = True
 
     def _blame_the_upgrade(self, outcome: StressOutcome, runner: ScenarioRunner) -> None:
-        """What either release is known to do without an upgrade is for other checks to show."""
-        own, finds = self._declared.requirement, list(outcome.finds.values())
-        new = (find for find in finds if not runner.known_issue_of(find.violation))
-        outcome.finds = {
-            f"{own} {find.violation.requirement}": msgspec.structs.replace(
-                find, violation=msgspec.structs.replace(find.violation, requirement=own)
-            )
-            for find in new
-        }
+        """What either release is known to do without an upgrade does not count against it."""
+        own, finds, outcome.finds = self._declared.requirement, outcome.finds, {}
+        for label, find in finds.items():
+            violation = find.violation
+            if not (issue := runner.known_issue_of(violation)):
+                blamed = msgspec.structs.replace(violation, requirement=own)
+                outcome.finds[f"{own} {label}"] = msgspec.structs.replace(find, violation=blamed)
+            elif match(self._known_of_the_target, violation, violation.requirement or own):
+                outcome.finds[label] = find
+            else:
+                self.wait.witness(f"the older release showed its known issue {issue}")
 
     def _publish(self, outcome: StressOutcome) -> None:
         finds = list(outcome.finds.values())

@@ -14,6 +14,7 @@ from tiercheck.history.groups import NO_OFFSET
 from tiercheck.kafka.librdkafka import client_settings
 from tiercheck.kafka.permissions import raise_if_client_is_forbidden
 from tiercheck.kafka.session import TopicPartition
+from tiercheck.outcomes import Inconclusive
 from tiercheck.stress.clients.raw import RawClient
 from tiercheck.stress.clients.readers import group_of, isolation_of, old_place, tailed_by
 from tiercheck.stress.clients.senders import route_of
@@ -96,6 +97,8 @@ class _Consumer:
 
     def _note_error(self, name: TopicPartition, offset: int | None, error: KafkaError) -> None:
         raise_if_client_is_forbidden(error, "Read")
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            raise Inconclusive(f"a consumer has ended with {error.str()}")
         if name not in self.positions:
             return
         load, asked = self.load, {**name._asdict(), "isolation": self._isolation}
@@ -125,13 +128,16 @@ class _Consumer:
 
 def tail(load: Load, client: ClientPlan) -> Steps[None]:
     """Follows the end of its partitions, and takes up those that are added."""
+    if tailed_by(load, client):
+        load.idle_clients.add(str(client))
     with closing(_Consumer(load, client, {})) as consumer:
         while not load.is_ending:
             known = consumer.positions
             consumer.assign({p.name: known.get(p.name, 0) for p in tailed_by(load, client)})
             until_s = load.clock.monotonic_s() + _REASSIGN_BEATS * load.reader_beat_s
             while not load.is_ending and load.clock.monotonic_s() < until_s:
-                count = consumer.poll()
+                if count := consumer.poll():
+                    load.idle_clients.discard(str(client))
                 for name, position in consumer.positions.items() if not client.index else ():
                     load.partitions[name].tailed_to = position
                 yield 0 if count == _MOST_MESSAGES else _POLL_BEATS * load.reader_beat_s

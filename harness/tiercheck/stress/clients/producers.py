@@ -39,6 +39,7 @@ class StressProducer:
         new_sender = RawSender if load.context is None else LibrarySender
         if not load.shared(Duty.TRANSACTIONS if name else None):
             return
+        load.idle_clients.add(str(client))
         while True:
             sender = new_sender(load, client.index, _CODECS[client.index % len(_CODECS)], name)
             with closing(sender):
@@ -108,6 +109,7 @@ class StressProducer:
                 records = [Record(at, *each[1:]) for at, each in zip(offsets, records, strict=True)]
                 partition.acknowledged_end = max(partition.acknowledged_end, offsets[-1] + 1)
                 acknowledged += len(records)
+                load.idle_clients.discard(str(self._client))
             load.spool.add(
                 Wrote,
                 start_ms,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from tiercheck.errors import TargetUnavailable
 from tiercheck.history.events import Awaited, Goal
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.stress.clients.raw import RawClient
@@ -58,6 +59,10 @@ def await_goal(
                 yield from Topics(raw).seal(load.partitions[name])
             nudged_s = clock.monotonic_s()
         yield 0 if (has_moved and goal is Goal.READ) or not pending else load.beat_s / 4
+    if pending and load.context:  # a broker or store that has died has broken no promise
+        if not load.handle.is_foreign and (failure := load.context.cluster_control.failure()):
+            raise TargetUnavailable(failure)
+        yield from raw.until("the broker answers", raw.session.nodes)
     for name, target in pending.items() if is_owed else ():
         missed = {"goal": goal, "offset": target, "observed": str(highest.get(name, "no answer"))}
         load.spool.add(Awaited, began_ms, **name._asdict(), **missed, reached=False)
