@@ -49,3 +49,9 @@ def test_a_mistake_is_named(read, text, cause):
 def test_an_upgrade_needs_its_table(read):
     with pytest.raises(UsageError, match=r"\[upgrade\] table"):
         read(COMMAND).upgrade_from("1.9")
+
+
+def test_an_upgrade_to_the_same_start_is_refused(read):
+    text = COMMAND + '[upgrade]\nrun = ["${upgrade_from}", "${port}", "${data_dir}"]'
+    with pytest.raises(UsageError, match="nothing would be upgraded"):
+        read(text).upgrade_from("acme")

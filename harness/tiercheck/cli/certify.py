@@ -18,7 +18,6 @@ from tiercheck.certify.options import DEFAULT_CALL_TIMEOUT_S, CertifyOptions
 from tiercheck.errors import UsageError
 from tiercheck.infra.provision.kafka import DEFAULT_KAFKA_RELEASE
 from tiercheck.report.folder import RunFolder
-from tiercheck.report.model import STRESS
 from tiercheck.report.verdicts import exit_code
 from tiercheck.report.views.outline import tally
 from tiercheck.report.views.terminal import LiveProgress, print_line, print_results
@@ -31,6 +30,8 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey as Key
 
     from tiercheck.certify.matrix.plan import PlannedCell
+
+_FLAGS_OF_A_MERGE = ("merge", "tiercheck_out", "sign")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +63,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     several("--merge", type=Path, metavar="SHARD", help="join shards into one certificate")
     add("--sign", type=Path, metavar="KEY", help="an Ed25519 private key")
     add("--operator", default="", metavar="NAME", help="who ran it, for the certificate")
-    add_flags(add, names=("only", "profile", "seed", "out", "allow_not_run"))
+    shared = ("only", "profile", "seed", "out", "allow_not_run")
+    add_flags(add, names=shared, profile={"choices": ("quick", "full")})
     parser.epilog = (
         "Several files, backends, releases or stores make a matrix, with one certificate."
     )
@@ -137,7 +139,9 @@ def _certify_matrix(
 def _merge(args: argparse.Namespace, key: "Key | None", console: Console) -> int:
     from tiercheck.certify.matrix import running
 
-    if args.class_name or args.rlmm_class or args.sample or args.mutant or args.shard:
+    configure(parser := argparse.ArgumentParser())
+    defaults = vars(parser.parse_args([])).items()
+    if any(getattr(args, name) != d for name, d in defaults if name not in _FLAGS_OF_A_MERGE):
         raise UsageError("--merge runs nothing, and takes only --out and --sign")
     planned, cells = running.read_shards(args.merge)
     claimed = RunFolder(RunOptions.from_arguments(args).out, "certify")
@@ -173,8 +177,6 @@ def _listed(words: list[str] | None) -> list[str]:
 
 def _options_with(args: argparse.Namespace) -> Callable[..., CertifyOptions]:
     shared = RunOptions.from_arguments(args)
-    if shared.profile == STRESS:
-        raise UsageError("a certification has the profiles quick and full; stress is for `run`")
     return partial(
         CertifyOptions,
         jvm_options=tuple(args.jvm_option or ()),

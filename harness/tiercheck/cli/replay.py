@@ -55,7 +55,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="add each scenario with an anomaly or an unexplained difference to this folder",
     )
-    add_flags(several.add_argument, names=("duration", "seed"))
+    last_start = {"help": "begin no scenario after this time"}
+    add_flags(several.add_argument, names=("duration", "seed"), duration=last_start)
 
 
 def main(args: argparse.Namespace) -> int:

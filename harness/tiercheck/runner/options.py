@@ -131,7 +131,7 @@ def _rate(text: str) -> int:
 _FLAGS: dict[str, dict[str, Any]] = {
     "target": {
         "metavar": "NAME[:VERSION]|FILE",
-        "help": "the broker to start and judge: reference (default), kafka, sim or a target file",
+        "help": "a target file, or a name from `tiercheck list --targets` (default: reference)",
     },
     "bootstrap": {"metavar": "HOST:PORT", "help": "a cluster that is already running"},
     "client_config": {
@@ -171,7 +171,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "rate": {
         "type": _rate,
         "metavar": "RECORDS_PER_S",
-        "help": "cap the load of stress (default: 8000, or 200 with --bootstrap)",
+        "help": "cap the load of stress (default: 8000; 200 with --bootstrap, 2500 on sim)",
     },
     "shard": {
         "type": shards.parse_shard,
@@ -218,11 +218,16 @@ FLAG_NAMES = tuple(_FLAGS)
 
 
 def add_flags(
-    add: Callable[..., object], *, prefix: str = "", names: Iterable[str] = _FLAGS
+    add: Callable[..., object],
+    *,
+    prefix: str = "",
+    names: Iterable[str] = _FLAGS,
+    **changes: dict[str, Any],
 ) -> None:
-    """`prefix` keeps them clear of the flags of other pytest plugins."""
+    """`prefix` keeps them clear of other pytest plugins' flags. `changes` are by a flag's name."""
     for name in names:
-        add(f"--{prefix}{name.replace('_', '-')}", dest=_destination(name), **_FLAGS[name])
+        settings = _FLAGS[name] | changes.get(name, {})
+        add(f"--{prefix}{name.replace('_', '-')}", dest=_destination(name), **settings)
 
 
 def _destination(name: str) -> str:

@@ -86,11 +86,14 @@ class Run(RunCalls):
         self.only = None if options.only is None else self._catalogue.select(options.only)
         self.target = part.target if part else choose_target(options, self._catalogue)
         if options.upgrade_from is not None:
+            if not options.upgrade_from.strip():
+                raise UsageError("--upgrade-from needs the release to upgrade from")
             self.target.upgrade_from(options.upgrade_from)
         check_own_suites(options.suite, self._catalogue)
         check_corpus_options(options, self.target)
         self._own_issues = () if options.no_known_issues else self.target.known_issues()
         self._inherited_issues = () if options.no_known_issues else self.target.inherited_issues()
+        self._older_issues = () if options.no_known_issues else self.target.older_known_issues()
         self._known_issues = self._own_issues + self._inherited_issues
         self._started_at = datetime.now(UTC).replace(microsecond=0)
         self._started_s = time.monotonic()
@@ -258,7 +261,7 @@ class Run(RunCalls):
             corpus_folder=_absolute(self.options.corpus),
             kept_corpus_folder=_absolute(self.options.keep_corpus),
             upgrades=self.options.upgrade_from is not None,
-            older_known_issues=self.target.older_known_issues(),
+            older_known_issues=self._older_issues,
         )
         serve(server, RunCalls, self)
 

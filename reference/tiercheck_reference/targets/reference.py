@@ -61,6 +61,8 @@ _STORE_SETTINGS = {
 
 
 class ReferenceTarget(Target):
+    """Our own broker, as a process."""
+
     name = "reference"
     stores: tuple[str, ...] = ("dir", *_STORE_SETTINGS)  # those that the broker has a client for
     version = __version__

@@ -14,7 +14,7 @@ AZURITE_VERSION = "3.37.0"
 _PACKAGE = f"azurite@{AZURITE_VERSION}"
 _BLOB_SERVICE = "node_modules/azurite/dist/src/blob/main.js"
 _OLDEST_NODE = "20.0"  # it asks for 22, and its Blob service runs on this
-_REMEDY = "put Node.js 22 or later and npm on PATH, and let npm reach a registry"
+_REMEDY = "put Node.js 20 or later and npm on PATH, and let npm reach a registry"
 _ENTRY = CacheEntry(f"Azurite {AZURITE_VERSION}", _PACKAGE)
 _QUIETLY = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--no-save")
 

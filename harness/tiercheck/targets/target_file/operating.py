@@ -53,6 +53,11 @@ def before_the_upgrade(described: Description, version: str) -> Description:
     own = getattr(upgrade, _WAYS[way])
     start = {_WAYS[way]: filled(own) if isinstance(own, str) else tuple(map(filled, own))}
     started = {way: replace(getattr(described, way), **start)}
+    if started[way] == getattr(described, way):
+        raise UsageError(
+            f"with --upgrade-from {version}, [upgrade] starts the same broker as [{way}], "
+            "so nothing would be upgraded"
+        )
     return replace(described, **started, like=filled(upgrade.like), version="", upgrade=None)
 
 

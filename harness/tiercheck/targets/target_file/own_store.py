@@ -68,6 +68,9 @@ def own_place(store: Store, folder: Path, filled: Callable[[str], str]) -> AnyPl
                 raise UsageError("store.path is no folder")
             return str(folder / path / prefix)
         case "s3":
+            for needed in ("access_key", "secret_key"):
+                if not _credential(store, needed):
+                    raise UsageError(f'store.kind = "s3" needs store.{needed} = "${{env.NAME}}"')
             # Credentials stay references, as a store file has them.
             table: dict[str, object] = {key: getattr(store, key) for key in _S3_CREDENTIALS}
             table |= {key: filled(getattr(store, key)) for key in ("endpoint", "bucket", "ca_file")}

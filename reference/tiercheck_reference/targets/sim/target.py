@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tiercheck.target_api import HarnessError, ManagedCluster, Simulator, Site, Testbed
+from tiercheck.target_api import HarnessError, ManagedCluster, Simulator, Site, Testbed, UsageError
 from tiercheck_reference.mutants.registry import all_mutants
 from tiercheck_reference.targets.node_channel import NODE_CONTROLS
 from tiercheck_reference.targets.reference import ReferenceTarget
@@ -21,6 +21,8 @@ PACKAGES = tuple(
 
 
 class SimTarget(ReferenceTarget):
+    """The reference broker in virtual time, for scenarios and stress."""
+
     name = "sim"
     stores = ("dir",)  # a real server cannot run in virtual time
 
@@ -31,6 +33,9 @@ class SimTarget(ReferenceTarget):
             arguments = {"mutant": self.options.mutant, "patch_ran": str(self._patch_ran_files[-1])}
         offered = replace(HANDLE, controls=HANDLE.controls | NODE_CONTROLS)
         return Simulator(offered, f"{__name__}:{open_testbed.__name__}", arguments, PACKAGES)
+
+    def upgrade_from(self, older: str) -> None:
+        raise UsageError("--upgrade-from: sim cannot be upgraded; use --target reference")
 
     def cluster(self, site: Site) -> ManagedCluster:
         raise HarnessError("sim plays scenarios, and has no cluster for a fixed check")

@@ -85,7 +85,9 @@ def _name(text: str, key: str) -> str:
 
 def _endpoint(text: str, path_style: bool) -> str:
     if "@" in text:
-        raise UsageError("endpoint must not hold a user or password; use access_key_env")
+        raise UsageError(
+            "endpoint must not hold a user or password; credentials have keys of their own"
+        )
     malformed = UsageError("endpoint must be a URL such as https://s3.example.com:9000")
     try:
         url = urlsplit(text)
