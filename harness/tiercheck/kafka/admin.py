@@ -235,6 +235,10 @@ class Admin:
         described = self._describe(resource, name, node)
         return in_our_terms(described, self._names if resource is ConfigResource.TOPIC else {})
 
+    def readable_names(self, resource: ConfigResource, name: str, node: Address) -> set[str]:
+        """The settings whose values are shown. Kafka withholds those of settings that it lacks."""
+        return {each.name for each in self._entries(resource, name, node) if not each.is_sensitive}
+
     def shows(self, topic: str, settings: Settings, node: Address | None = None) -> bool:
         """Whether the topic has these settings, in the broker's terms, where two of ours may be
         one.

@@ -85,15 +85,15 @@ class BrokerSettings:
         if not client.follows_kafka:
             return  # the checkers know what these settings do only in Kafka's design
         known = client.wait.poll("the broker shows its settings", lambda: client.once(self._own))
-        if change := {name: value for name, value in change.items() if name in (known or {})}:
+        if change := {name: value for name, value in change.items() if name in (known or ())}:
             error = self._alter(change).error
             client.record(BrokerAltered, start_ms, settings=change, error=error)
             client.linger()  # a broker applies a change after it has shown it
 
-    def _own(self) -> dict[str, str | None]:
+    def _own(self) -> set[str]:
         client = self._client
         node_id, node = next(e for e in client.session.nodes().items() if e[1] in client.present)
-        return client.admin.describe(ConfigResource.BROKER, str(node_id), node)
+        return client.admin.readable_names(ConfigResource.BROKER, str(node_id), node)
 
     def _alter(self, change: _Change) -> Answer:
         client = self._client
