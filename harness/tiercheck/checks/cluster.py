@@ -265,12 +265,15 @@ class Cluster:
         self._context.writers.append(writer)
         return writer
 
-    def transactional_writer(self, *, timeout_ms: int = LONG_TRANSACTION_MS) -> TransactionalWriter:
-        """A new transactional producer.
+    def transactional_writer(
+        self, *, timeout_ms: int = LONG_TRANSACTION_MS, transactional_id: str | None = None
+    ) -> TransactionalWriter:
+        """A new transactional producer. It fences any earlier one with its `transactional_id`.
 
         The default timeout outlasts any check, so the broker never ends what a check holds open.
         """
-        writer = TransactionalWriter(self._context.route, self.wait, self.new_name(), timeout_ms)
+        name = transactional_id or self.new_name()
+        writer = TransactionalWriter(self._context.route, self.wait, name, timeout_ms)
         self._context.writers.append(writer)
         return writer
 

@@ -114,3 +114,20 @@ async def finished_delete_is_not_recorded(
     await self._storage.delete_segment(metadata)
     finished = SegmentState.DELETE_SEGMENT_FINISHED
     self._metadata._apply(RemoteSegmentUpdate(metadata.segment, -1, -1, finished, None))
+
+
+@mutant(RemoteSegmentRemover, "orphans", breaks="DEL-02")
+def uploads_due_by_size_outlive_their_topic(
+    sound: Replacement,
+    self: RemoteSegmentRemover,
+    image: ClusterImage,
+    partition: PartitionId,
+    segments: RemoteSegments,
+) -> Any:
+    """A deleted topic's objects stay if `remote.copy.lag.bytes` made its uploads due (after
+    Pulsar #16687)."""
+    spared = vars(self).setdefault("spared", set())
+    settings = image.topics[partition.topic].overrides if image.has(partition) else {}
+    if int(settings.get("remote.copy.lag.bytes", "0")) > 0:
+        spared.add(partition.topic_id)
+    return [] if partition.topic_id in spared else sound(self, image, partition, segments)

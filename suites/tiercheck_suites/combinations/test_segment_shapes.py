@@ -25,6 +25,7 @@ from tiercheck.api import (
     Control,
     Isolation,
     Log,
+    NotApplicable,
     Record,
     Settings,
     Waits,
@@ -360,12 +361,31 @@ def test_nothing_is_left_of_superseded_transactions(cluster: Cluster, wait: Wait
         log.write(put("key", "transactional"), by=transaction)
         (transaction.commit if commits else transaction.abort)()
         log.run_cleaner()  # so that each batch is kept once, as its producer's last
+    _promise_no_batches_below(log, wait, last.offset)
 
+
+@requirement("TOMB-09")
+@full_profile
+@judges("leftover-batches")
+def test_nothing_is_left_of_a_producers_earlier_sessions(cluster: Cluster, wait: Waits) -> None:
+    """Each session is a new epoch of one producer ID, and ends in the same sequence number."""
+    log, name = cluster.compacted_log(SHORT_DELETE_RETENTION), cluster.new_name()
+    for _ in range(4):
+        session = cluster.transactional_writer(transactional_id=name)
+        (last,) = log.write(put("key", "value"), by=session)
+        session.commit()
+    producer_ids = {batch.header.producer_id for batch in log.batches()} - {-1}
+    if len(producer_ids) > 1:
+        raise NotApplicable("the broker gives each session a producer ID of its own")
+    _promise_no_batches_below(log, wait, last.offset)
+
+
+def _promise_no_batches_below(log: Log, wait: Waits, offset: int) -> None:
     def earlier_batches_after_a_pass() -> list[int]:
         with wait.summarised("the cleaner kept running"):
             log.run_cleaner()
         headers = (batch.header for batch in log.batches() if batch.header.producer_id >= 0)
-        return [each.base_offset for each in headers if each.last_offset < last.offset]
+        return [each.base_offset for each in headers if each.last_offset < offset]
 
     promise = "the emptied batches and the markers of earlier transactions go"
     wait.for_promise("leftover-batches", promise, earlier_batches_after_a_pass, nothing)

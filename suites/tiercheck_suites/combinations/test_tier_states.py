@@ -200,7 +200,7 @@ def _promise_starts(cluster: Cluster, tiered: TieredTopic, limit: str, **fields:
     for each in tiered.partitions:
         promise = f"{limit} moves the start of {each} to {each.start}"
         cluster.wait.for_promise(
-            "not-expired", promise, each.log.log_start, at_least(each.start), state=state
+            "not-expired", promise, each.log.log_start, at_least(each.start), state=state, **fields
         )
     let_expiry_run(cluster)
     for each in tiered.partitions:
@@ -224,7 +224,7 @@ def test_the_age_limit_holds_in_any_state(cluster: Cluster, state: State) -> Non
             each.start = max(each.start, ends[expired])
         limit_ms = AGES_MS[expired] - HOUR_MS
         tiered.topic.alter({"retention.ms": limit_ms})
-        _promise_starts(cluster, tiered, f"retention.ms={limit_ms}")
+        _promise_starts(cluster, tiered, f"retention.ms={limit_ms}", of_the_tail=expired == 3)
     with attributed_to("LSO-07"):
         tiered.expect_uploads_to_go_on()
     _promise_removal_below_log_start(cluster, tiered)

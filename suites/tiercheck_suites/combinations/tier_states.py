@@ -270,6 +270,9 @@ class TieredTopic:
             expect_equal("wrong-offset-answer", what, answer(), expected, **fields)
             return
         # What a lookup makes of a trimmed segment that is still on disk has a check of its own.
+        bases = [o for each in partition.segments for o in (each.first_offset, each.filler.offset)]
+        is_uploaded = partition.start <= self.tier_boundaries(partition)[1]
+        fields["in_a_trimmed_remote_segment"] = is_uploaded and partition.start not in bases
         with log.wait.summarised("times below log start were looked up"):
             promise = f"{what} is {expected}"
             log.wait.for_promise("wrong-offset-answer", promise, answer, expected.__eq__, **fields)

@@ -5,6 +5,8 @@ from collections import defaultdict
 import pytest
 
 from tiercheck.api import (
+    HOUR_MS,
+    KEEP_LOCAL,
     TIERED,
     Capability,
     Cluster,
@@ -21,9 +23,11 @@ from tiercheck.api import (
     expect_equal,
     expect_error,
     format_id,
+    let_tiering_run,
     needs,
     nothing,
     only_if_owed,
+    only_with,
     remote_log_metadata,
     requirement,
 )
@@ -69,6 +73,24 @@ def test_every_object_of_every_partition_is_removed(cluster: Cluster, wait: Wait
     wait.witness("each partition has objects", all(log.stored_segments() for log in topic.logs))
     topic.delete()
     _promise_no_objects(topic, wait)
+
+
+@requirement("DEL-02")
+@needs(Control.STORE, Control.UPLOADS)
+@only_with(Capability.COPY_LAG)
+@pytest.mark.parametrize("due_by", ["size", "age"])
+def test_objects_are_removed_whatever_made_them_due(
+    cluster: Cluster, wait: Waits, due_by: str
+) -> None:
+    lag_bytes = 2 * cluster.dialect.segment_bytes if due_by == "size" else -1
+    lags = {"remote.copy.lag.ms": HOUR_MS, "remote.copy.lag.bytes": lag_bytes}
+    log = cluster.tiered_log({**KEEP_LOCAL, **lags})
+    first = log.write_segment(at_ms=cluster.now_ms() - 2 * HOUR_MS * (due_by == "age"))
+    log.fill(3)
+    log.wait_until_uploaded(first.last_offset)
+    let_tiering_run(cluster)  # an upload in flight may outlive the clean-up
+    log.topic.delete()
+    _promise_no_objects(log.topic, wait)
 
 
 @requirement("DEL-03")

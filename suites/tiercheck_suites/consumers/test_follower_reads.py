@@ -24,7 +24,9 @@ from tiercheck_suites.aborts_across_segments import fill_with_aborts
 _FOLLOWER = 2
 
 
-def _read_from_the_follower(cluster: Cluster, log: Log, isolation: Isolation) -> list[Record]:
+def _read_from_the_follower(
+    cluster: Cluster, log: Log, isolation: Isolation, follower: str
+) -> list[Record]:
     nodes, records, end = cluster.nodes, list[Record](), log.ledger.records[-1].offset + 1
     position = log.ledger.first_offset
 
@@ -43,7 +45,7 @@ def _read_from_the_follower(cluster: Cluster, log: Log, isolation: Isolation) ->
         return ""
 
     promise = f"a follower serves the log up to offset {end}"
-    cluster.wait.for_promise("stalled-read", promise, read_on, "".__eq__)
+    cluster.wait.for_promise("stalled-read", promise, read_on, "".__eq__, follower=follower)
     return records
 
 
@@ -60,6 +62,6 @@ def test_a_follower_serves_both_tiers(cluster: Cluster, follower: str) -> None:
     cluster.nodes.wait_until_in_sync(log.name, _FOLLOWER)
     for isolation in Isolation:
         read = f"a {isolation.name.lower()} read from the follower"
-        found = _read_from_the_follower(cluster, log, isolation)
+        found = _read_from_the_follower(cluster, log, isolation, follower)
         expect_records(read, found, log.ledger.visible(isolation, 0))
     cluster.nodes.confirm_leader(log.name, 1)

@@ -208,7 +208,7 @@ def test_a_size_limit_holds_to_the_byte(
 @full_profile
 def test_delete_records_is_exact_at_each_boundary(cluster: Cluster, wait: Waits) -> None:
     """Each partition is trimmed at another place, and then the store's cleanup has its turn."""
-    trims = {}
+    trims, bases = {}, {}
     for place, log in enumerate(cluster.create_topic(TIERED, partitions=7).logs):
         first, last = log.fill(2)
         records = (
@@ -220,6 +220,7 @@ def test_delete_records_is_exact_at_each_boundary(cluster: Cluster, wait: Waits)
             last.filler,  # the first that is local
         )
         trims[log] = (records[place].offset, last.last_offset)
+        bases[log] = [o for each in (first, last) for o in (each.first_offset, each.filler.offset)]
     for log, (offset, last_sealed) in trims.items():
         log.wait_until_only_remote(last_sealed)
         with unless_broken_anyway("LOG-16", lambda: on_a_plain_topic_trims(cluster)):
@@ -228,12 +229,13 @@ def test_delete_records_is_exact_at_each_boundary(cluster: Cluster, wait: Waits)
             expect_equal("wrong-log-start", "the low watermark", answer.offset, offset)
     let_cleanup_run(cluster)
     for log, (offset, _) in trims.items():
+        fields = {"in_a_trimmed_remote_segment": offset not in bases[log]}
         after = f"after DeleteRecords({offset})"
         expect_equal("wrong-log-start", f"log start {after}", log.log_start(), offset)
         log.expect_ledger(offset)
         with attributed_to("OFF-09"):
             what, found = f"the offset for time 0 {after}", log.list_offset(0).offset
-            expect_equal("wrong-offset-answer", what, found, offset, query="timestamp")
+            expect_equal("wrong-offset-answer", what, found, offset, query="timestamp", **fields)
         if offset > log.ledger.records[0].offset:
             with attributed_to("FETCH-06"):
                 error = log.try_fetch(offset - 1).error

@@ -13,7 +13,6 @@ from tiercheck.api import (
     own_cluster,
     put,
     requirement,
-    wait_until_cleaned,
 )
 from tiercheck_suites.damaged_log import damaged_log, overlong
 
@@ -30,7 +29,7 @@ def _expect_a_pass_shown(cluster: Cluster, when: str) -> None:
         cluster.writer().write_in_bulk(log.name, (put(f"key-{n}", "") for n in range(_KEYS)))
         log.seal()
         cluster.metrics.expect(f"before a pass {when}", {Metric.DIRTY_PERCENT: 100})
-    wait_until_cleaned(log, older, "a pass has ended")
+    log.wait_until_removed(older, "a pass has ended")  # a further pass would change the gauges
     prompt_ms = cluster.wait.deadlines.prompt_s * 1000
     at_rest = {
         Metric.DIRTY_PERCENT: (0, 0),
@@ -38,6 +37,7 @@ def _expect_a_pass_shown(cluster: Cluster, when: str) -> None:
         Metric.CLEANER_IDLE_MS: (0, prompt_ms),
     }
     cluster.metrics.expect(f"after a pass {when}", at_rest)
+    cluster.metrics.expect_served(f"after a pass {when}", *at_rest)
     percent = 100 * _KEYS // _KEYS_THAT_FIT  # a broker may keep some of its map free
     cluster.metrics.expect(
         f"after a pass {when}", {Metric.KEY_MAP_PERCENT: (percent, percent + 10)}

@@ -31,7 +31,10 @@ from tiercheck_suites.metrics.truth import (
     remote_size,
 )
 
-pytestmark = needs(Capability.TIERING, Control.METRICS, Control.UPLOADS)
+pytestmark = [
+    needs(Capability.TIERING, Control.METRICS, Control.UPLOADS),
+    only_with(Capability.SEGMENTS),
+]
 
 
 @requirement("MET-05")

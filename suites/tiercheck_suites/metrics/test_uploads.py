@@ -1,7 +1,5 @@
 """The meters of uploads, and copy lag."""
 
-from math import inf
-
 import pytest
 
 from tiercheck.api import (
@@ -13,23 +11,37 @@ from tiercheck.api import (
     Control,
     Metric,
     Operation,
+    attributed_to,
+    full_profile,
     let_tiering_run,
     needs,
     only_with,
+    own_cluster,
     requirement,
 )
-from tiercheck_suites.metrics.truth import bytes_between, copy_lag, fill_uploaded
+from tiercheck_suites.metrics.truth import ABOVE_ZERO, bytes_between, copy_lag, fill_uploaded
 
-pytestmark = needs(Capability.TIERING, Control.METRICS, Control.UPLOADS)
+pytestmark = [
+    needs(Capability.TIERING, Control.METRICS, Control.UPLOADS),
+    only_with(Capability.SEGMENTS),
+]
 
 
 @requirement("MET-01")
 def test_uploaded_bytes_are_counted(cluster: Cluster) -> None:
-    before = cluster.metrics.read(Metric.COPY_BYTES)[Metric.COPY_BYTES]
     topic = cluster.create_topic({**TIERED, **KEEP_LOCAL}, partitions=2)
     size_bytes = sum(fill_uploaded(log)[Metric.REMOTE_BYTES] for log in topic.logs)
     cluster.metrics.expect("after uploads", {Metric.COPY_BYTES: size_bytes}, topic=topic)
-    cluster.metrics.expect("in the total", {Metric.COPY_BYTES: (before + size_bytes, inf)})
+
+
+@requirement("MET-01")
+@full_profile
+@own_cluster({})  # so that no other topic adds to the total, or takes its share away
+def test_the_total_counts_each_uploaded_byte_once(cluster: Cluster) -> None:
+    before = cluster.metrics.read(Metric.COPY_BYTES)[Metric.COPY_BYTES]
+    logs = [cluster.tiered_log(KEEP_LOCAL) for _ in range(2)]
+    size_bytes = sum(fill_uploaded(log)[Metric.REMOTE_BYTES] for log in logs)
+    cluster.metrics.expect("in the total", {Metric.COPY_BYTES: before + size_bytes})
 
 
 @requirement("MET-01")
@@ -113,10 +125,27 @@ def test_an_uploaded_segment_of_one_record_is_no_copy_lag(cluster: Cluster) -> N
     cluster.metrics.expect("after the upload of a single record", copy_lag(), topic=log.topic)
 
 
+def _show_that_copy_lag_is_served(cluster: Cluster) -> None:
+    """An absent series reads as 0, which is all that MET-04 expects."""
+    log = cluster.tiered_log(KEEP_LOCAL)
+    first_hold = cluster.faults.hold(Operation.COPY, log.topic)
+    filler = log.write_segment().filler
+    first_hold.wait_until_hit()
+    log.write_segment()
+    hold = cluster.faults.hold(Operation.COPY, log.topic, from_offset=filler.offset)
+    first_hold.heal()
+    hold.wait_until_hit()
+    with attributed_to("MET-03"):
+        backlog = dict.fromkeys(copy_lag(), ABOVE_ZERO)
+        cluster.metrics.expect("at the start of a backlog", backlog, topic=log.topic)
+    hold.heal()
+
+
 @requirement("MET-04")
 @needs(Control.GATE)
 @only_with(Capability.TRANSACTIONS)
 def test_what_an_open_transaction_holds_back_is_no_copy_lag(cluster: Cluster) -> None:
+    _show_that_copy_lag_is_served(cluster)
     log = cluster.tiered_log(KEEP_LOCAL)
     # So that the broker has the later segments by the time that it finishes this one.
     upload = cluster.faults.hold(Operation.COPY, log.topic)
@@ -133,8 +162,10 @@ def test_what_an_open_transaction_holds_back_is_no_copy_lag(cluster: Cluster) ->
 
 
 @requirement("MET-04")
+@needs(Control.GATE)
 @only_with(Capability.COPY_LAG)
 def test_what_is_too_young_to_upload_is_no_copy_lag(cluster: Cluster) -> None:
+    _show_that_copy_lag_is_served(cluster)
     log = cluster.tiered_log({**KEEP_LOCAL, "remote.copy.lag.ms": 10 * HOUR_MS})
     old = log.write_segment(log.entries(at_ms=cluster.now_ms() - 2 * HOUR_MS))
     log.fill(2)

@@ -121,7 +121,7 @@ def test_cleaning_outlasts_a_move_during_a_pass(cluster: Cluster, wait: Waits) -
         cluster.set_broker_defaults(_SLOW_CLEANING)
     left = wait.until("a pass has begun", lambda: log.still_holds(older), lambda o: len(o) < 6)
     _move_to_the_other(cluster, log)
-    wait.witness(f"{len(left)} superseded records were left as the move began")
+    wait.witness(f"{len(left)} superseded records were left as the move began", bool(left))
     cluster.set_broker_defaults(dict.fromkeys(_SLOW_CLEANING))
     older += log.write(put("later", "older"), put("later", "newer"))[:1]
     log.seal()

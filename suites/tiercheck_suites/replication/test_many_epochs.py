@@ -1,7 +1,10 @@
 """Retention, lookups and aborts on remote segments of several leader epochs."""
 
+from functools import partial
+
 from tiercheck.api import (
     HOUR_MS,
+    RETRIABLE_ERRORS,
     Capability,
     Cluster,
     Control,
@@ -39,13 +42,14 @@ def _segment_of_several_epochs(cluster: Cluster, log: Log, at_ms: int) -> Segmen
     return Segment(log.ledger.records[earlier:-1], filler)
 
 
-def _expect_times_found(log: Log, start: int) -> None:
+def _expect_times_found(log: Log, start: int, **fields: bool) -> None:
     retained = [record for record in log.ledger.records if record.offset >= start]
     for at_ms in sorted({record.timestamp_ms for record in log.ledger.records}):
         due = next(record.offset for record in retained if record.timestamp_ms >= at_ms)
         found = log.list_offset(at_ms).offset
         with attributed_to("OFF-09"):
-            expect_equal("wrong-offset-answer", f"the offset for time {at_ms}", found, due)
+            what = f"the offset for time {at_ms}"
+            expect_equal("wrong-offset-answer", what, found, due, query="timestamp", **fields)
 
 
 @requirement("RET-03")
@@ -71,7 +75,7 @@ def test_segments_of_several_epochs_are_counted_and_expired(cluster: Cluster, wa
     log.topic.alter({"retention.bytes": -1})
     log.trim(start := second.records[3].offset)  # where its second epoch begins
     log.expect_ledger(start)
-    _expect_times_found(log, start)
+    _expect_times_found(log, start, in_a_trimmed_remote_segment=True)
 
     log.topic.alter({"retention.ms": HOUR_MS})
     promise = "every segment that is older than retention.ms leaves the store"
@@ -100,3 +104,34 @@ def test_an_abort_is_listed_from_a_later_leaders_segment(cluster: Cluster) -> No
     log.wait_until_only_remote(marker)
     expect_aborted_hidden(log, aborted)
     cluster.nodes.confirm_leader(log.name, 1)
+
+
+@requirement("REPL-03")
+@three_nodes
+@needs(Control.COLD_READS)
+def test_every_epoch_ends_where_later_records_begin(cluster: Cluster, wait: Waits) -> None:
+    """Epochs without records lie within the store, between the tiers and on the disk."""
+    nodes, log = cluster.nodes, cluster.tiered_log(on=[1, 2])
+
+    def skip_an_epoch() -> None:
+        for node_id in (2, 1):
+            nodes.elect(log.name, node_id)
+
+    log.write(*log.entries())
+    skip_an_epoch()
+    filler = log.write_segment().filler
+    for _ in range(2):
+        skip_an_epoch()
+        log.write(*log.entries())
+    log.wait_until_only_remote(filler.offset)
+    starts = {each.header.leader_epoch: each.header.base_offset for each in log.batches()[::-1]}
+    wait.witness(f"only the epochs {sorted(starts)} have records", len(starts) >= 4)
+    for epoch in range(min(starts), max(starts)):
+        answer = wait.poll(
+            "the leader answers",
+            partial(nodes.probe.end_of_epoch, nodes.addresses[1], log.name, epoch),
+            lambda answer: answer.error not in RETRIABLE_ERRORS,
+        )
+        end = min(start for later, start in starts.items() if later > epoch)
+        what = f"the error and the end for epoch {epoch}"
+        expect_equal("wrong-epoch", what, (answer.error, answer.offset), (0, end))

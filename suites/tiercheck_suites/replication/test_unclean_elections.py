@@ -12,6 +12,7 @@ from tiercheck.api import (
     NotApplicable,
     Operation,
     Record,
+    Segment,
     Waits,
     at_least,
     attributed_to,
@@ -69,6 +70,19 @@ def _abandon_what_node_1_tiers_next(
         del log.ledger.records[records:]  # an unclean election may lose them
 
 
+def _expect_stored(log: Log, own: list[Segment]) -> None:
+    batches = (batch for each in log.stored_segments() for batch in log.stored_batches(each))
+    stored = {record for batch in batches for record in batch.records()}
+    lost = [record.offset for each in own for record in each.records if record not in stored]
+    expect(
+        not lost,
+        "hole-in-remote-log",
+        "the store to hold each record that the new leader has evicted",
+        f"{ranges(lost)} missing",
+        after="an unclean election",
+    )
+
+
 @requirement("REPL-02")
 @only_if_owed("REPL-04")
 @three_nodes
@@ -85,16 +99,7 @@ def test_an_uncleanly_elected_leader_uploads_its_own_history(cluster: Cluster) -
     _abandon_what_node_1_tiers_next(cluster, [log], write_in_the_same_epoch)
     # Past the abandoned end, from where a leader that trusts those uploads goes on (KAFKA-15241).
     own = log.fill_remote(_ABANDONED_SEGMENTS + 1)
-    batches = (batch for each in log.stored_segments() for batch in log.stored_batches(each))
-    stored = {record for batch in batches for record in batch.records()}
-    lost = [record.offset for each in own for record in each.records if record not in stored]
-    expect(
-        not lost,
-        "hole-in-remote-log",
-        "the store to hold each record that the new leader has evicted",
-        f"{ranges(lost)} missing",
-        after="an unclean election",
-    )
+    _expect_stored(log, own)
     expect_ledger_from(cluster, log, 2)
 
 
@@ -189,6 +194,9 @@ def test_an_abandoned_history_counts_for_no_lookup_and_no_limit(
 
     _abandon_what_node_1_tiers_next(cluster, [log], write_in_the_same_epoch)
     own = log.fill_remote(1)[-1]
+    if cluster.has(Control.STORE) and cluster.has(Control.LAYOUT):
+        with attributed_to("REPL-02"):  # a lookup cannot find what was never uploaded
+            _expect_stored(log, [own])
     found = log.list_offset(at_ms := abandoned[-1].timestamp_ms)
     due = next(record for record in log.ledger.records if record.timestamp_ms >= at_ms)
     answer, owed = (found.offset, found.timestamp_ms), (due.offset, due.timestamp_ms)

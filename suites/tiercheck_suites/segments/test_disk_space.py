@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -51,7 +52,9 @@ def _written_folder(log: Log, records: list[Record]) -> Path:
     return folder
 
 
-def _expect_freed(log: Log, folder: Path, removed: list[Record], kept: list[Record]) -> None:
+def _expect_freed(
+    log: Log, folder: Path, removed: list[Record], kept: list[Record], **fields: Any
+) -> None:
     def leftovers() -> list[str]:
         contents = contents_of(folder)
         segments = {base_offset_of(name) for name in contents if name.endswith(".log")}
@@ -67,7 +70,7 @@ def _expect_freed(log: Log, folder: Path, removed: list[Record], kept: list[Reco
         return sorted({*of_no_segment, *with_removed, *second_copies})
 
     promise = "the disk keeps no removed record, no second copy and no file of a removed segment"
-    log.wait.for_promise("leftover-file", promise, leftovers, nothing)
+    log.wait.for_promise("leftover-file", promise, leftovers, nothing, **fields)
 
 
 def _with_an_abort(cluster: Cluster, log: Log, at_ms: int | None = None) -> list[Record]:
@@ -96,7 +99,8 @@ def test_trimmed_segments_leave_the_disk(cluster: Cluster, settings: Settings) -
     log = cluster.create_topic({**settings, **_NO_DELAY}).logs[0]
     folder = _written_folder(log, records := _with_an_abort(cluster, log))
     log.trim(records[-1].offset + 1)  # exactly at the end of a segment
-    _expect_freed(log, folder, records, kept=[])
+    is_tiered = "remote.storage.enable" in settings
+    _expect_freed(log, folder, records, kept=[], after="DeleteRecords", tiered=is_tiered)
 
 
 @requirement("RET-16")

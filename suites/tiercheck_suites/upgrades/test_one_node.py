@@ -12,12 +12,14 @@ from tiercheck.api import (
     Isolation,
     Log,
     NotApplicable,
+    Operation,
     PromiseBroken,
     Waits,
     at_least,
     broken,
     build_batch,
     cleaning_paused,
+    expect,
     expect_cleaned,
     expect_equal,
     expect_records,
@@ -33,6 +35,7 @@ from tiercheck.api import (
     tombstone,
 )
 from tiercheck_suites.aborts_across_segments import fill_with_aborts
+from tiercheck_suites.raw_writes import expect_repeat_known
 
 pytestmark = pytest.mark.tiercheck_from_older_release
 
@@ -42,7 +45,7 @@ _TIERS = needs(Capability.TIERING, Control.UPLOADS, Control.COLD_READS)
 def _logs_of_each_kind(cluster: Cluster) -> list[Log]:
     logs = [cluster.plain_log()]
     fill_with_aborts(cluster, logs[0])
-    if cluster.has(Capability.TIERING) and cluster.has(Control.COLD_READS):
+    if cluster.has(Capability.TIERING):
         logs.append(tiered := cluster.tiered_log())
         fill_with_aborts(cluster, tiered)
         tiered.wait_until_only_remote(tiered.ledger.records[-1].offset - 1)
@@ -53,9 +56,17 @@ def _expect_all_read(logs: Iterable[Log]) -> None:
     for log in logs:
         for isolation in Isolation:
             log.expect_ledger(isolation=isolation)
-        first = log.ledger.records[0]
-        found = log.list_offset(first.timestamp_ms).offset
-        expect_equal("wrong-offset-answer", "the offset of the first time", found, first.offset)
+        _expect_times_found(log)
+
+
+def _expect_times_found(log: Log) -> None:
+    """A marker has a time too, so one just before the record may be the answer."""
+    records = log.ledger.records
+    for at_ms in sorted({record.timestamp_ms for record in records}):
+        due = next(record.offset for record in records if record.timestamp_ms >= at_ms)
+        earlier = max((record.offset for record in records if record.offset < due), default=-1)
+        found, expected = log.list_offset(at_ms).offset, f"offset {due} for time {at_ms}"
+        expect(earlier < found <= due, "wrong-offset-answer", expected, f"offset {found}")
 
 
 def _cleaned_log(cluster: Cluster) -> Log:
@@ -103,7 +114,7 @@ def test_groups_producers_and_transactions_outlast_an_upgrade(
     (group := cluster.group(log.topic)).commit(offsets)
     producer = cluster.probe.init_producer().stamp
     batch = build_batch([log.ledger.records[0]._replace(offset=0)], producer=producer)
-    first = wait.until(
+    wait.until(
         "an idempotent batch is written",
         lambda: cluster.probe.produce(repeated.name, batch),
         lambda answer: not answer.error,
@@ -114,9 +125,7 @@ def test_groups_producers_and_transactions_outlast_an_upgrade(
     cluster.upgrades.upgrade()
     promise = f"the group still has its offsets, {offsets}"
     wait.for_promise("lost-committed-offset", promise, group.committed, offsets.__eq__)
-    repeated.log_end()  # which waits until the partition is served
-    again = cluster.probe.produce(repeated.name, batch)
-    expect_equal("duplicate", "the answer to a repeated batch", again[:2], first[:2])
+    expect_repeat_known(cluster, repeated, batch)
     stable = log.last_stable_offset()
     expect_equal("wrong-offset-answer", "the last stable offset", stable, undecided.offset)
     transaction.commit()
@@ -128,8 +137,14 @@ def test_groups_producers_and_transactions_outlast_an_upgrade(
 def test_uploads_resume_after_an_upgrade(cluster: Cluster, wait: Waits) -> None:
     log = cluster.tiered_log()
     log.fill_remote(2)
+    outage = cluster.faults.fail(Operation.COPY, log.topic) if cluster.has(Control.GATE) else None
+    log.write_segment()
     log.write(*log.entries())  # the older release leaves these in its active segment
+    if outage:
+        outage.wait_until_hit()
     cluster.upgrades.upgrade()
+    if outage:
+        outage.heal()
     last = log.write_segment()
     promise = "the newer release uploads the log to its end"
     wait.for_promise("stalled-upload", promise, log.last_tiered, at_least(last.last_offset))
@@ -170,6 +185,23 @@ def test_the_older_releases_objects_expire(cluster: Cluster, wait: Waits) -> Non
     log.topic.alter({"retention.ms": HOUR_MS})
     promise = "the older release's segments expire"
     wait.for_promise("not-expired", promise, log.log_start, at_least(young.first_offset - 1))
+    promise = "the older release's objects are deleted"
+    left = older_keys.intersection
+    wait.for_promise("orphan-object", promise, lambda: left(log.topic.object_keys()), nothing)
+    log.expect_ledger(young.first_offset)
+
+
+@requirement("UPG-04")
+@_TIERS
+@needs(Control.STORE)
+@only_with(Capability.DELETE_RECORDS)
+@full_profile
+def test_the_older_releases_objects_are_trimmed(cluster: Cluster, wait: Waits) -> None:
+    log, older_keys = _older_objects(cluster)
+    cluster.upgrades.upgrade()
+    young = log.write_segment()
+    log.wait_until_only_remote(young.last_offset)
+    log.trim(young.first_offset)
     promise = "the older release's objects are deleted"
     left = older_keys.intersection
     wait.for_promise("orphan-object", promise, lambda: left(log.topic.object_keys()), nothing)

@@ -1,6 +1,7 @@
 """Reads the broker's metrics, and compares them with what the check knows to be true."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from math import isnan
 
 import urllib3
@@ -12,6 +13,7 @@ from tiercheck.checks.log import Topic
 from tiercheck.errors import TargetUnavailable
 from tiercheck.kafka.cluster_handle import Control, MetricsSource, Series
 from tiercheck.outcomes import FieldValue, NotRun, broken
+from tiercheck.waiting.deadlines import Deadlines
 from tiercheck.waiting.waits import Expired
 from tiercheck.wire.metrics import Metric
 
@@ -87,6 +89,20 @@ class Metrics:
                 **fields,
             ) from None
 
+    def expect_served(self, when: str, *metrics: Metric) -> None:
+        """Fails the check with `wrong-metric` unless the first node soon has each of these series.
+
+        For a gauge that a broker always has and whose true value is 0.
+        """
+        self._context.require(Control.METRICS)
+        source, wait = self._context.handle.metrics, self._context.wait
+        assert source is not None
+        for metric in metrics:
+            look = partial(_is_served, source.urls[0], _series_of(source, metric), wait.deadlines)
+            fields = {"metric": str(metric), "when": when, "answer": "absent"}
+            promise, within_s = f"{metric} is served {when}", wait.deadlines.prompt_s
+            wait.for_promise("wrong-metric", promise, look, bool, within_s=within_s, **fields)
+
     def _paced(self, look: Callable[[], Reading]) -> Callable[[], Reading]:
         pauses_s = iter([0.0])
 
@@ -130,11 +146,18 @@ def _series_of(source: MetricsSource, metric: Metric) -> Series:
     return source.series[metric]
 
 
+def _samples_of(series: Series, samples: list[Sample]) -> list[Sample]:
+    labels = series.labels.items()
+    return [each for each in samples if each.name == series.name and labels <= each.labels.items()]
+
+
+def _is_served(url: str, series: Series, deadlines: Deadlines) -> bool:
+    return bool(_samples_of(series, scrape(url, {series.name}, deadlines.silence_s)))
+
+
 def _value(samples: list[Sample], series: Series, topic_label: str, topic: Topic | None) -> float:
     """A broker may serve a total beside its topics' series, or leave the sum to its readers."""
-    own = [
-        s for s in samples if s.name == series.name and series.labels.items() <= s.labels.items()
-    ]
+    own = _samples_of(series, samples)
     name = topic.name if topic else ""
     chosen = [sample for sample in own if sample.labels.get(topic_label, "") == name]
     if not chosen and topic is None:

@@ -5,14 +5,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tiercheck.wire.codes import ErrorCode
+from tiercheck.wire.codes import ErrorCode, MalformedData
 from tiercheck.wire.remote_log_metadata import RemoteSegmentMetadata, SegmentState
 from tiercheck_reference.cluster.partition import Partition
 from tiercheck_reference.errors import ApiError
 from tiercheck_reference.log import files
 from tiercheck_reference.log.recovery import loader
 from tiercheck_reference.mutants.patching import Replacement, mutant
-from tiercheck_reference.seams import Disk
+from tiercheck_reference.seams import Clock, Disk
 from tiercheck_reference.tiering.metadata import RemoteLogMetadataManager
 
 _LOADING_SECONDS = 0.5
@@ -77,3 +77,16 @@ def remote_offsets_are_out_of_range_at_first(
         vars(self)["check_fetch_offset"] = check_against_the_disk
         loop = asyncio.get_running_loop()
         loop.call_later(_LOADING_SECONDS, vars(self).pop, "check_fetch_offset", None)
+
+
+@mutant(loader, "open_log", breaks="CHAOS-06")
+def swap_below_log_start_stops_recovery(
+    sound: Replacement, disk: Disk, clock: Clock, folder: str, *arguments: Any
+) -> Any:
+    """After a crash in the cleaner's swap of a segment that begins below log start, the node does
+    not start (KAFKA-7401)."""
+    if disk.exists(folder) and (checkpoint := files.read_checkpoint(disk, folder)):
+        for base_offset, suffix in files.segment_files(disk, folder):
+            if suffix.endswith(".swap") and base_offset < checkpoint.log_start_offset:
+                raise MalformedData("a swap file begins below log start")
+    return sound(disk, clock, folder, *arguments)

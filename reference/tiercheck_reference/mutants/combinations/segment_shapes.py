@@ -10,6 +10,7 @@ from tiercheck_reference.log import cleaner
 from tiercheck_reference.log.cleaner import CleaningPass
 from tiercheck_reference.log.compaction import CleaningRound, is_past_horizon
 from tiercheck_reference.log.log import Log
+from tiercheck_reference.log.producers import ProducerState, WrittenBatch
 from tiercheck_reference.log.recovery import loader
 from tiercheck_reference.log.segment import Segment
 from tiercheck_reference.mutants.patching import Replacement, mutant
@@ -127,3 +128,15 @@ async def cleaner_checkpoint_goes_by_topic_name(sound: Replacement, log: Log, *r
         log.mark_clean_below(offset)
     await sound(log, *rest)
     checkpoints[log.folder] = log.first_dirty_offset
+
+
+@mutant(ProducerState, "is_last_of_its_producer", breaks="TOMB-09")
+def last_batch_is_known_by_its_sequence(
+    sound: Replacement, self: ProducerState, header: BatchHeader
+) -> bool:
+    """Every empty batch that ends in its producer's latest sequence number stays, whatever its
+    epoch, and so does its marker (KAFKA-8335)."""
+    producer = self._producers.get(header.producer_id)
+    if producer is None or not producer.batches or header.is_control:
+        return bool(sound(self, header))
+    return WrittenBatch.of(header).last_sequence == producer.batches[-1].last_sequence

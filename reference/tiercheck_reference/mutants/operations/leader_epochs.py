@@ -4,9 +4,10 @@ from typing import Any
 
 from tiercheck.wire.batches import split_batches
 from tiercheck.wire.codes import ErrorCode
+from tiercheck_reference.api import offsets
 from tiercheck_reference.cluster.peers import Diverged, Records
 from tiercheck_reference.errors import ApiError
-from tiercheck_reference.log.epochs import epochs_below
+from tiercheck_reference.log.epochs import NO_EPOCH, EpochHistory, epochs_below
 from tiercheck_reference.log.recovery import rewind
 from tiercheck_reference.log.recovery.rewind import Beginning
 from tiercheck_reference.mutants.patching import Replacement, mutant
@@ -59,3 +60,13 @@ def follower_refuses_a_trimmed_batch(sound: Replacement, self: Fetcher, reply: R
     if first and first.header.base_offset < self.partition.log.end_offset:
         raise ApiError(ErrorCode.OFFSET_OUT_OF_RANGE)
     sound(self, reply)
+
+
+@mutant(offsets, "end_of_epoch", breaks="REPL-03")
+def epoch_without_records_ends_at_the_start(
+    sound: Replacement, history: EpochHistory, epoch: int, log_end_offset: int
+) -> Any:
+    """OffsetForLeaderEpoch ends an epoch without records at the log's first offset, which a
+    consumer takes for a truncation (after Redpanda #31060)."""
+    found, end_offset = sound(history, epoch, log_end_offset)
+    return (found, end_offset) if found in (epoch, NO_EPOCH) else (found, history[0][1])

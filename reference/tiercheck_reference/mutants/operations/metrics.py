@@ -132,3 +132,13 @@ def running_reads_count_as_queued(sound: Replacement, node: Node, metadata: Any)
         each._replace(value=pool._taken_places) if each.metric is Metric.QUEUED_READS else each
         for each in sound(node, metadata)
     ]
+
+
+@mutant(Meters, "mark", breaks="MET-01")
+def total_counts_uploads_twice(
+    sound: Replacement, self: Meters, metric: Metric, topic_id: UUID | None = None, amount: int = 1
+) -> None:
+    """Uploaded bytes are added to the total once by themselves, and once with their topic."""
+    sound(self, metric, topic_id, amount)
+    if metric is Metric.COPY_BYTES:
+        self.totals[metric] += amount
