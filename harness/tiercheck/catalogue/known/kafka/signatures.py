@@ -117,6 +117,7 @@ def _of_log_start(start: int, found: Anomaly, log: LogModel) -> Fields:
         "trimmed": log.trimmed_to > 0,
         "trimmed_bytes_explain_it": log.trimmed_to > 0 and may_expire,
         "restarted": bool(log.chaos.stops),
+        "one_more_segment_explains_it": counted_bytes >= limit_bytes - tiers.segment_bytes,
         "deletes_failed": deletes_failed,
         "tiered": log.allowed.tiers,
         "tiered_past_the_limit": tiers.has_passed_size_limit,
