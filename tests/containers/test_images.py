@@ -11,13 +11,12 @@ import pytest
 import requests
 
 from containers.engine import containers_of, docker
-from runner.support import Project, eventually
+from runner.support import WHOLE_RUN_S, Project, eventually
 from tiercheck.infra.process import ReservedPort
 
 pytestmark = pytest.mark.containers
 
 CHECKOUT = Path(__file__).parents[2]
-WHOLE_RUN_S = 1500
 STACK_PORTS = (
     *("KAFKA_PORT", "KAFKA_CONTROLLER_PORT", "KAFKA_DIRECT_PORT", "KAFKA_UPSTREAM_PORT"),
     *("MINIO_PORT", "MINIO_PROXY_PORT", "TOXIPROXY_PORT"),
@@ -43,7 +42,6 @@ def verdicts(report):
 
 def judged(project, target, *options, **variables):
     run = project.tiercheck_run(f"--target={target}", "--seed=1", *options, **variables)
-    run.process.wait(WHOLE_RUN_S)
     assert run.finish() == 0, run.output
     return verdicts(project.out / "report.json")
 

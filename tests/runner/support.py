@@ -17,6 +17,7 @@ from tiercheck.report.folder import read_report
 TIERCHECK = str(Path(sys.executable).with_name("tiercheck"))
 PYTEST = str(Path(sys.executable).with_name("pytest"))
 PATIENCE_S = 180
+WHOLE_RUN_S = 1500
 
 _CHECKS_HEADER = """
 import os, signal, time
@@ -31,8 +32,8 @@ def stay(cluster, name):
 """
 
 
-def eventually(observe, what):
-    deadline = time.monotonic() + PATIENCE_S
+def eventually(observe, what, within_s=PATIENCE_S):
+    deadline = time.monotonic() + within_s
     while not (value := observe()):
         assert time.monotonic() < deadline, f"waited in vain for {what}"
         time.sleep(0.02)
@@ -129,7 +130,7 @@ class Command:
     def output(self):
         return self._log.read_text()
 
-    def wait_for(self, observe, what):
+    def wait_for(self, observe, what, within_s=PATIENCE_S):
         def look():
             has_ended = self.process.poll() is not None
             if not has_ended:
@@ -139,7 +140,7 @@ class Command:
             assert value or not has_ended, f"it ended before {what}:\n{self.output}"
             return value
 
-        return eventually(look, what)
+        return eventually(look, what, within_s)
 
     def wait_for_files(self, *names):
         self.wait_for(lambda: all((self._project.folder / n).exists() for n in names), names)
@@ -158,13 +159,14 @@ class Command:
 
     def finish(self):
         """The exit code, once it is shown that no process or temporary file is left."""
-        self.wait_for(lambda: self.process.returncode is not None, "the end")
+        self.wait_for(lambda: self.process.returncode is not None, "the end", WHOLE_RUN_S)
         assert [arguments_of(each) for each in self.descendants if is_alive(each)] == []
         assert list(self._project.temporary.iterdir()) == []
         return self.process.returncode
 
     def kill_all(self):
-        for process in (self.process, *self.descendants):
+        # Once psutil has seen a process gone, it would signal whichever has taken its ID.
+        for process in filter(is_alive, (self.process, *self.descendants)):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.process.wait()
