@@ -1,5 +1,6 @@
 """A variant is legal only if confluent-kafka, as it comes, works with it. No check is involved."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -147,7 +148,7 @@ def test_an_ordinary_client_writes_transacts_and_reads_across_a_kill(tmp_path, n
         assert set(survivors) <= set(prices)
         for deleted in admin.delete_topics(["orders", "prices"]).values():
             deleted.result(DEADLINE_SECONDS)
-        wait_until(lambda: not any(path.is_file() for path in (tmp_path / "store").rglob("*")))
+        wait_until(lambda: not any(files for _, _, files in os.walk(tmp_path / "store")))
 
     assert "Traceback" not in broker.log
     has_shown = any(proof_line(each.name) in broker.log for each in combination(names))
