@@ -259,8 +259,13 @@ class Log(PartitionReader):
     def data_folder(self) -> Path:
         """The partition's folder on its leader's disk. It needs `Control.DATA_FOLDER`."""
         self._context.require(Control.DATA_FOLDER)
-        leader = self._context.session.metadata(self.name.topic).leaders[self.name.partition]
-        return Path(self._context.handle.data_folders[leader], "{}-{}".format(*self.name))
+        session, folders = self._context.session, self._context.handle.data_folders
+        leader = self.wait.poll(
+            "the partition has a leader",
+            lambda: session.metadata(self.name.topic).leaders.get(self.name.partition, -1),
+            folders.__contains__,
+        )
+        return Path(folders[leader], "{}-{}".format(*self.name))
 
     def _may_end_before(self, offset: int) -> bool:
         records = self.ledger.records

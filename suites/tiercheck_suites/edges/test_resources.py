@@ -224,10 +224,12 @@ def test_steady_mixed_reads_take_no_more_and_more(cluster: Cluster, wait: Waits)
         expect(not loss, "broker-lost", "the broker to outlive a steady replay", loss)
         raise
     growing: dict[str, str] | None = None
+    now = cluster.resource_use()
     for _ in range(_WINDOWS):
-        before = cluster.resource_use()
         reads.serve(_WINDOW_BYTES)
-        growth = _growth(before, cluster.resource_use())
+        # Each look is also the next one's baseline, so threads that come and go add up to nothing.
+        before, now = now, cluster.resource_use()
+        growth = _growth(before, now)
         growing = {kind: how for kind, how in growth.items() if growing is None or kind in growing}
         if not can_fill_the_heap:
             growing.pop("leaked-memory", None)

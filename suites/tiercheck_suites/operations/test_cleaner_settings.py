@@ -7,6 +7,7 @@ from tiercheck.api import (
     Cluster,
     Control,
     Entry,
+    ErrorCode,
     Inconclusive,
     Log,
     NotApplicable,
@@ -98,6 +99,10 @@ def test_cleaning_resumes_after_a_trim_under_another_policy(cluster: Cluster) ->
     wait_until_cleaned(log, [older], "a first pass has ended")
     if not alter_if_taken(log.topic, {"cleanup.policy": "delete"}):
         raise NotApplicable("the broker does not let a topic's cleanup policy change")
+    cluster.wait.poll(  # a change is acknowledged before it is applied
+        "the topic can be trimmed",
+        lambda: log.try_trim(log.log_start()).error != ErrorCode.POLICY_VIOLATION,
+    )
     log.fill(1)
     (first,) = log.write(put("first", "value"))
     older, newer = overwrite(log, "key")

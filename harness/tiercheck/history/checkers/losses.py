@@ -77,6 +77,9 @@ def loss_of(
         case ReasonToKeep.YOUNG_TOMBSTONE:
             is_old = log.now_ms - entry.record.timestamp_ms >= log.allowed.delete_retention_ms
             kind, fields = "tombstone-removed-early", {"dated_past_the_horizon": is_old}
+            earlier_ms = (each.record.timestamp_ms for each in log.ledger.between(0, entry.offset))
+            if any(entry.record.timestamp_ms - at_ms >= 2**31 for at_ms in earlier_ms):
+                fields["time_delta_may_exceed_32_bits"] = True
         case _:
             kind, tags, fields = "removed-too-early", [reason.name], {"owed_because": reason.value}
     tags += ["md5-collision"] if _has_digest_twin(entry, log) else []
