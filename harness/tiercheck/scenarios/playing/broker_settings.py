@@ -52,7 +52,7 @@ class BrokerSettings:
 
     def clean_internal_topics(self) -> None:
         """A write to each of them seals its last segment, and the cleaner is given time."""
-        client, name = self._client, f"{self._client.testbed.topic}-busy"
+        client, name = self._client, f"{self._client.testbed.group_prefix}busy"
         groups, partition = GroupProbe(client.session), TopicPartition(client.testbed.topic, 0)
         start_ms = client.now_ms()
         if not self._alter(_EAGER_CLEANING).accepted:

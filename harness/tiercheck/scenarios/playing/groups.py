@@ -34,7 +34,7 @@ class Groups:
             return
         # A broker may forget a deleted topic's offsets late, so a namesake gets new groups.
         generation = self._recreations[recorder.partition.topic]
-        name = f"{client.testbed.topic}-group-{number}" + f"-{generation}" * bool(generation)
+        name = f"{client.testbed.group_prefix}{number}" + f"-{generation}" * bool(generation)
         start_ms = self._next_ms()
         commit = partial(self._probe.commit, name, recorder.partition, offset)
         if error := client.persist("OffsetCommit", commit).error:

@@ -89,6 +89,11 @@ class Testbed:
     # Is given a new topic's ID, and what to call after each restart that a proof makes.
     open_store_proof: Callable[[str, Callable[[], object]], StoreProof] | None = None
 
+    @property
+    def group_prefix(self) -> str:
+        """What the names of the scenario's groups begin with, and no topic's name."""
+        return f"{self.topic}-group-"
+
 
 # Is given the scenario's seed, and the keyword `nodes` if the scenario has several.
 OpenTestbed = Callable[..., AbstractContextManager[Testbed]]

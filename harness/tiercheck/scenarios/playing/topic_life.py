@@ -238,8 +238,10 @@ class TopicLife:
         return Answer(0) if answer.error == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION else answer
 
     def _objects_of(self, topic_id: str) -> int:
-        layout = self._recorder.testbed.layout
-        return len(layout.keys(self.name, topic_id)) if layout else 0
+        testbed = self._recorder.testbed
+        keys = testbed.layout.keys(self.name, topic_id) if testbed.layout else ()
+        # A broker may keep a group's state in its store, and the group outlives the topic.
+        return sum(testbed.group_prefix not in key for key in keys)
 
     def _objects_by_segment_id(self, topic_id: str) -> dict[str, int]:
         layout = self._recorder.testbed.layout
