@@ -105,13 +105,21 @@ def test_waiting_and_expired_remote_fetches_are_shown(cluster: Cluster) -> None:
 def test_building_a_replica_from_the_store_is_counted(cluster: Cluster) -> None:
     log = cluster.tiered_log(on=[1])
     log.fill_remote(2)
+    meters = requests, errors = Metric.REBUILD_REQUESTS, Metric.REBUILD_ERRORS
+    before = cluster.metrics.read(*meters, node=2)
     outage = cluster.faults.fail(Operation.READ_INDEX, log.topic)
     cluster.nodes.begin_reassignment(log.name, [1, 2])
     outage.wait_until_hit(2)
+    # Kafka drops a follower's meters of a topic at each new leader epoch, so they are read now.
+    failing = dict.fromkeys(meters, (2, inf))
+    cluster.metrics.expect("on the new replica", failing, topic=log.topic, node=2)
+    cluster.metrics.expect("on the leader", dict.fromkeys(meters, 0), topic=log.topic, node=1)
     outage.heal()
     cluster.nodes.wait_until_in_sync(log.name, 2)
     # A try may also fail before it reaches the store, while the segment metadata is loading.
-    errors = len(outage.hits())
-    truth = {Metric.REBUILD_REQUESTS: (errors + 1, inf), Metric.REBUILD_ERRORS: (errors, inf)}
-    cluster.metrics.expect("on the new replica", truth, topic=log.topic, node=2)
-    cluster.metrics.expect("on the leader", dict.fromkeys(truth, 0), topic=log.topic, node=1)
+    failed = len(outage.hits())
+    truth = {
+        requests: (before[requests] + failed + 1, inf),
+        errors: (before[errors] + failed, inf),
+    }
+    cluster.metrics.expect("in the new replica's total", truth, node=2)
