@@ -29,6 +29,7 @@ from tiercheck.api import (
     let_cleaner_run,
     needs,
     nothing,
+    only_with,
     put,
     ranges,
     reads_from_log_start,
@@ -100,7 +101,8 @@ def test_a_tombstone_removes_the_earlier_values_of_its_key(cluster: Cluster) -> 
 
 
 @requirement("TOMB-02")
-@needs(Capability.COMPACTION, Capability.SEGMENTS)
+@needs(Capability.COMPACTION)
+@only_with(Capability.SEGMENTS)
 @judges("not-compacted")
 @pytest.mark.parametrize(
     "entries",
