@@ -10,7 +10,7 @@ from tiercheck.kafka.cluster_handle import Control
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Inconclusive, NotRun
 from tiercheck.wire import messages
-from tiercheck.wire.codes import error_name
+from tiercheck.wire.codes import OffsetQuery, error_name
 
 _FULL_DEVICE = Path("/dev/full")
 _DRAFT_SUFFIX = ".tmp"
@@ -42,14 +42,19 @@ class LogFolders:
     def leave_only(self, log: Log) -> None:
         """Puts this replica into folder 1, and all that the broker has besides into folder 0."""
         self.move(log, 1)
+        moved = {log.name}
 
         def move_the_others() -> list[TopicPartition]:
             others = [name for name in list(self._described().values())[1] if name != log.name]
             for name in others:
                 self._begin_move(name, 0)
+                moved.add(name)
             return others
 
         self._context.wait.poll("folder 1 has no other", move_the_others, lambda left: not left)
+        # Kafka shows a move as done before its last step, during which it answers no lookup.
+        for name in moved:
+            self._context.probe.list_offset(name, OffsetQuery.LOG_END)
 
     @contextmanager
     def lost(self) -> Iterator[None]:
