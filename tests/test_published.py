@@ -62,7 +62,7 @@ def test_the_reference_passes_the_check_of_every_known_issue():
     issues = known_issues_of("kafka")
     assert {issue.check for issue in issues} & {check.check for check in checks_of(report)}
     assert [issue.id for issue in issues if issue.check in failed] == []
-    assert report.not_selected == ()
+    assert {each.requirement[:3] for each in report.not_selected} <= {"UPG"}  # it needs a flag
 
 
 def test_every_published_report_names_its_commit():

@@ -81,7 +81,10 @@ def test_releases_list_what_is_fixed_what_remains_and_what_is_new_in_any_given_o
 def test_the_published_releases_show_the_fixed_data_loss():
     comparison = published("3.9.2", "4.4.0")
     (step,) = comparison.releases
-    assert step.fixed[0] == "restarted-leader-counts-uploaded-bytes-twice"
+    assert set(step.fixed[:2]) == {
+        "restarted-leader-counts-uploaded-bytes-twice",
+        "uploaded-segment-of-one-record-counts-twice",
+    }
     assert "resumed-tiering-skips-segments-that-it-deleted" in step.remaining
     assert (step.ranking.safer, step.ranking.decided_by) == (1, Impact.LOSES_DATA)
     assert "RET-13" in step.ranking.sides[0].features
