@@ -27,6 +27,7 @@ from tiercheck.kafka.admin import Answer, Settings, shows
 from tiercheck.kafka.cluster_handle import Capability, Control
 from tiercheck.kafka.nodes import Nodes
 from tiercheck.kafka.probe import DEFAULT_MAX_BYTES
+from tiercheck.kafka.quirks import Quirk
 from tiercheck.kafka.reader import PartitionReader
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Inconclusive, NotRun, Unsupported
@@ -346,6 +347,8 @@ class Cluster:
             yield
         finally:
             self._context.cluster_control.resume()
+            if Quirk.ZOOKEEPER in self.dialect.quirks:
+                self._await_zookeeper_session()
 
     def close(self) -> None:
         """Heals the faults, and undoes what the check made. The fixture calls it."""
@@ -364,6 +367,14 @@ class Cluster:
         finally:
             self._context.close()
         self.faults.raise_unread_violation()
+
+    def _await_zookeeper_session(self) -> None:
+        """A pause may outlast the session, and the request that finds this out fails."""
+        admin, name = self._context.admin, self.new_name()
+        self.wait.poll(
+            "the broker has a session with ZooKeeper",
+            lambda: admin.create_topic(name, {}, validate_only=True).accepted,
+        )
 
     def _undo_changes(self) -> None:
         for group in self._groups:

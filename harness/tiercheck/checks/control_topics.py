@@ -1,6 +1,6 @@
 """Proof that something did not happen: a control topic on which it did, in the same time.
 
-The control is new, so the broker has also applied every earlier change of settings. It goes
+Once it is done, the broker has also applied every earlier change of settings. The control goes
 through two rounds, because the first may ride on work that had begun before the call. With
 several nodes, `on` puts it on the one whose work is in question.
 """
@@ -11,7 +11,11 @@ from tiercheck.checks.cluster import HOUR_MS, Cluster
 from tiercheck.checks.compaction.cleaning import wait_until_cleaned
 from tiercheck.checks.ledger import put
 from tiercheck.checks.log import Log
+from tiercheck.kafka.quirks import Quirk
 from tiercheck.waiting.waits import at_least
+from tiercheck.wire.batches import build_batch
+from tiercheck.wire.codes import ErrorCode
+from tiercheck.wire.records import Record
 
 _ROUNDS = 2
 
@@ -23,6 +27,7 @@ def let_tiering_run(cluster: Cluster, *, on: Sequence[int] = ()) -> None:
     `on` names the one whose work is in question.
     """
     with cluster.wait.summarised("meanwhile a control topic was uploaded and evicted, twice"):
+        _await_earlier_changes(cluster, on)
         control = cluster.tiered_log(on=on)
         control.write(*control.entries(1))
         for _ in range(_ROUNDS):
@@ -35,6 +40,7 @@ def let_expiry_run(cluster: Cluster) -> None:
     Call it before you judge that something did not expire.
     """
     with cluster.wait.summarised("meanwhile a tiered control topic expired, twice"):
+        _await_earlier_changes(cluster)
         control = cluster.tiered_log({"retention.ms": HOUR_MS})
         for _ in range(_ROUNDS):
             (old,) = control.write(*control.entries(1, at_ms=cluster.now_ms() - 2 * HOUR_MS))
@@ -52,9 +58,26 @@ def let_cleaner_run(
     many fillers as the control does.
     """
     with cluster.wait.summarised("meanwhile a control topic was compacted, twice"):
+        _await_earlier_changes(cluster, on)
         control = cluster.compacted_log(on=on)
         for _ in range(_ROUNDS):
             older = control.write(put("key", "older"))
             control.write(put("key", "newer"))
             control.seal()
             wait_until_cleaned(control, older, "a control is compacted", alongside=alongside)
+
+
+def _await_earlier_changes(cluster: Cluster, on: Sequence[int] = ()) -> None:
+    """With ZooKeeper, changes of settings wait in a queue of their own, which a new topic passes.
+
+    DescribeConfigs reads ZooKeeper too, so only the effect of a later change tells that it is done.
+    """
+    if Quirk.ZOOKEEPER not in cluster.dialect.quirks:
+        return
+    log = cluster.plain_log(on=on)
+    log.topic.alter({"max.message.bytes": 1})
+    batch = build_batch([Record(0, cluster.now_ms(), b"key", b"value")])
+    cluster.wait.poll(
+        "the broker has applied the earlier changes of settings",
+        lambda: cluster.probe.produce(log.name, batch).error == ErrorCode.MESSAGE_TOO_LARGE,
+    )
