@@ -19,6 +19,7 @@ from tiercheck.audit.paced_store import DEFAULT_REQUESTS_PER_S, PacedStore
 from tiercheck.audit.survey import Survey
 from tiercheck.catalogue.conditions import Settings
 from tiercheck.stores.base import StoredObject
+from tiercheck.stores.kinds import BACKENDS
 from tiercheck.waiting.clock import SystemClock
 from tiercheck.wire import remote_log_metadata as metadata
 from tiercheck.wire.batches import build_batch
@@ -101,7 +102,7 @@ def time_audit(segments):
     partitions = segments // SEGMENTS_IN_A_PARTITION
     cluster, store = (
         SyntheticCluster(partitions),
-        PacedStore(SyntheticStore(partitions), DEFAULT_REQUESTS_PER_S),
+        PacedStore(SyntheticStore(partitions), BACKENDS["minio"], DEFAULT_REQUESTS_PER_S),
     )
     found, began_s = Audit(cluster="synthetic", started_at=datetime.now(UTC)), time.monotonic()
     survey = Survey(cluster, (store, THREE_OBJECT), (), lambda text: None)

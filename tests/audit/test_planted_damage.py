@@ -3,8 +3,12 @@
 import json
 import os
 import subprocess
+import tomllib
+from urllib.parse import urlsplit
 
 import pytest
+from minio import MinioAdmin
+from minio.credentials import StaticProvider
 
 from audit.running_cluster import running_cluster, spans
 from runner.support import TIERCHECK
@@ -70,6 +74,35 @@ def test_lost_damaged_and_stray_objects_are_told_by_the_command(running, tmp_pat
     assert document["checked"]["objects"] > document["checked"]["segments"] >= 3
     written = b"".join(path.read_bytes() for path in tmp_path.iterdir() if path.is_file())
     assert not any(os.fsencode(v) in written + clean.stderr for v in running.variables.values())
+
+
+@pytest.mark.parametrize("running", CLUSTERS[1:2], ids="-".join, indirect=True)
+def test_the_listed_s3_permissions_are_enough_and_a_lacking_one_is_named(running, monkeypatch):
+    log, starts = remote_log(running)
+    running.store.delete(running.keys(log)[0]["log"])
+    lost = [("missing-object", log.topic.name, 0, starts[1] - 1)]
+    admin = MinioAdmin(
+        endpoint=urlsplit(tomllib.loads(running.file.read_text())["store"]["endpoint"]).netloc,
+        credentials=StaticProvider(*running.variables.values()),
+        secure=False,
+    )
+
+    def audit_as(user, *actions, deep):
+        allowed = {"Effect": "Allow", "Action": actions, "Resource": ["arn:aws:s3:::*"]}
+        admin.user_add(user, f"secret-of-{user}")
+        admin.policy_add(user, policy={"Version": "2012-10-17", "Statement": [allowed]})
+        admin.policy_set(user, user=user)
+        monkeypatch.setenv("AUDIT_ACCESS_KEY", user)
+        monkeypatch.setenv("AUDIT_SECRET_KEY", f"secret-of-{user}")
+        audit, _ = running.audit(log, deep=deep)
+        return spans(audit), " ".join(each.why for each in audit.unchecked)
+
+    assert audit_as("reader", "s3:ListBucket", "s3:GetObject", deep=True) == (lost, "")
+    assert audit_as("lister", "s3:ListBucket", deep=False) == (lost, "")
+    found, why = audit_as("deep-lister", "s3:ListBucket", deep=True)
+    assert (found, "s3:GetObject" in why) == (lost, True), why
+    found, why = audit_as("getter", "s3:GetObject", deep=False)
+    assert (found, "s3:ListBucket" in why) == ([], True), why
 
 
 def test_a_lost_index_and_a_cut_log_are_found(running):

@@ -42,6 +42,13 @@ def test_a_defect_names_only_the_topics_that_it_can_reach_and_the_worst_come_fir
     assert [each.impact.rank for each in found] == sorted(each.impact.rank for each in found)
 
 
+def test_what_only_a_client_sets_off_does_not_reach_kafkas_own_topics():
+    topics = [topic(name) for name in ("__consumer_offsets", "__remote_log_metadata", "__mine")]
+    reached = {each.finding: each.topics for each in exposure("4.4.0", ONE_BROKER, topics)}
+    assert reached["last-stable-offset-falls-below-log-start"] == ("__mine",)
+    assert reached["partition-without-a-leader-gets-no-marker"] == ("__consumer_offsets", "__mine")
+
+
 def test_an_upgrade_tells_what_it_fixes_what_it_brings_and_what_will_not_load():
     fixed_in = {each.finding: each.fixed_in for each in exposure("4.0.1", ONE_BROKER, TOPICS)}
     assert fixed_in["copy-lag-stays-zero-while-uploads-fail"] == "4.2.0"

@@ -58,7 +58,9 @@ class Consistency:
         try:
             first = self._look(None)
         except StoreError as error:
-            self._cannot("the store", f"{error}; its credentials must allow listing")
+            assert survey.store is not None
+            permission = survey.store.backend.permission_to_list
+            self._cannot("the store", f"{error}; its credentials must allow {permission}")
             survey.store = survey.keys = None
             first = survey.look()
         self._count()
@@ -220,9 +222,8 @@ class Consistency:
             except StoreError as error:
                 if is_last:
                     cause = str(error).rpartition(": ")[2]
-                    return Unchecked(
-                        _SOME_CONTENTS, f"a read gave {cause}; credentials must allow reading"
-                    )
+                    need = f"its credentials must allow {store.backend.permission_to_read}"
+                    return Unchecked(_SOME_CONTENTS, f"the store gave {cause}; {need}")
         raise AssertionError("unreachable")
 
     def _is_retained(self, found: Discrepancy) -> bool:

@@ -3,7 +3,9 @@
 import threading
 import time
 from collections.abc import Iterator
+from typing import Any
 
+from tiercheck.stores.backend import StoreBackend
 from tiercheck.stores.base import ScannedStore, StoredObject
 
 DEFAULT_REQUESTS_PER_S = 100
@@ -14,13 +16,13 @@ class PacedStore:
     """It has no method that writes."""
 
     def __init__(
-        self, store: ScannedStore, requests_per_s: float | None, *, lists_by_folder: bool = False
+        self, store: ScannedStore, backend: StoreBackend[Any], requests_per_s: float | None
     ) -> None:
-        """A store that `lists_by_folder` takes one request for each folder of a listing."""
+        self.backend = backend
         self.requests = 0
         self._store = store
         self._pause_s = 1 / requests_per_s if requests_per_s else 0
-        self._lists_by_folder = lists_by_folder
+        self._lists_by_folder = backend.keys_are_paths  # at one request for each
         self._lock = threading.Lock()
         self._next_at_s = 0.0
 

@@ -104,8 +104,8 @@ def _open_store(
         audit.unchecked.append(Unchecked("the store", f"an audit needs store.layout = {layouts}"))
         return None
     store, is_local = cleanup.enter_context(open_store(place)), isinstance(place, str)
-    rate, by_folder = None if is_local else options.requests_per_s, backend_of(place).keys_are_paths
-    return PacedStore(store, rate, lists_by_folder=by_folder), scheme
+    rate = None if is_local else options.requests_per_s
+    return PacedStore(store, backend_of(place), rate), scheme
 
 
 def _broker_settings(cluster: ClusterReader, audit: Audit) -> dict[int, Settings]:

@@ -11,6 +11,13 @@ from typing import NamedTuple
 _COMPARISON = re.compile(r"([a-z.]+)(=|>=|<)(.*)")
 _STATEMENT = re.compile(r"([a-z.]+) is (set|inherited|a dynamic default)")
 _NO_LIMIT = 2**31 - 1000  # Kafka's defaults for "none" lie near the greatest int or long
+_OFFSETS_TOPIC = "__consumer_offsets"
+_INTERNAL_TOPICS = {
+    _OFFSETS_TOPIC,
+    "__transaction_state",
+    "__share_group_state",
+    "__remote_log_metadata",
+}
 
 
 class Settings(NamedTuple):
@@ -75,6 +82,8 @@ _OF_A_TOPIC: dict[str, Callable[[TopicFacts], bool]] = {
     "deleting": lambda topic: "delete" in topic.settings.text("cleanup.policy"),
     "expiring": _expires,
     "replicated": lambda topic: topic.replicas > 1,
+    "not internal": lambda topic: topic.name not in _INTERNAL_TOPICS,
+    "open to transactions": lambda topic: topic.name not in _INTERNAL_TOPICS - {_OFFSETS_TOPIC},
     "unreplicated": lambda topic: topic.replicas == 1,
 }
 

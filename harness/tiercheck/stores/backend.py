@@ -60,6 +60,9 @@ class StoreBackend(ABC, Generic[PlaceT]):
     other_address_placeholders: tuple[str, ...] = ()  # they hold the address among other things
     target_file_placeholders: tuple[str, ...] = ()  # further ones, which a certification lacks
     keys_are_paths: bool = True  # a key prefix must then be a folder
+    # As the store's own manual names them, for a message to someone who lacks one.
+    permission_to_list: str = "listing its folders"
+    permission_to_read: str = "reading its files"
     sample_backend: str  # the sample plugin's `storage.backend`
     sample_settings: ClassVar[dict[str, str]]  # its other settings, with placeholders
 

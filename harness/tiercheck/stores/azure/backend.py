@@ -34,6 +34,8 @@ class AzureBackend(StoreBackend[AzureContainer]):
     address_placeholder, container_placeholder = placeholders[:2]
     other_address_placeholders = ("azure.connection_string",)
     keys_are_paths = False
+    permission_to_list = "List"
+    permission_to_read = "Read"
     # Aiven's plugin and the reference take the same names.
     sample_settings: ClassVar = {
         "key.prefix": "${azure.prefix}",

@@ -31,6 +31,8 @@ class GcsBackend(StoreBackend[GcsBucket]):
     )
     address_placeholder, container_placeholder = placeholders[:2]
     keys_are_paths = False
+    permission_to_list = "storage.objects.list"
+    permission_to_read = "storage.objects.get"
     # Aiven's plugin and the reference take the same names.
     sample_settings: ClassVar = {
         "key.prefix": "${gcs.prefix}",

@@ -48,6 +48,8 @@ class MinioBackend(StoreBackend[S3Bucket]):
     address_placeholder, container_placeholder = placeholders[:2]
     target_file_placeholders = ("s3.host", "s3.port")
     keys_are_paths = False
+    permission_to_list = "s3:ListBucket"
+    permission_to_read = "s3:GetObject"
     sample_backend = "s3"
     # Aiven's plugin and the reference take the same names.
     sample_settings: ClassVar = {
