@@ -13,6 +13,7 @@ from tiercheck.api import (
     Cluster,
     Control,
     Log,
+    NotApplicable,
     Waits,
     expect,
     full_profile,
@@ -40,6 +41,10 @@ def _copy_first_segment(log: Log, suffixes: dict[str, str]) -> None:
             (folder / f"{original.name}{suffix}").write_bytes(original.read_bytes())
 
 
+def _has_files_of(log: Log, stage: str) -> bool:
+    return (segment_folder(log) / f"{0:020d}.log{_STAGES[stage]['.log']}").exists()
+
+
 @requirement("CHAOS-06")
 @only_if_owed("CHAOS-15")
 @needs(Capability.COMPACTION)
@@ -56,7 +61,8 @@ def test_a_broker_recovers_from_an_interrupted_swap(cluster: Cluster, wait: Wait
     cluster.restart()  # which records log start
     for (stage, _), log in logs.items():
         _copy_first_segment(log, _STAGES[stage])
-    wait.witness(f"the cleaner's files were left as they are {' and '.join(_STAGES)}")
+    is_planted = all(_has_files_of(log, stage) for (stage, _), log in logs.items())
+    wait.witness(f"the cleaner's files were left as they are {' and '.join(_STAGES)}", is_planted)
     refusal = cluster.try_restart(kill=True)
     expect(not refusal, "failed-recovery", "the broker to start after the crash", refusal)
     for (stage, start), log in logs.items():
@@ -64,3 +70,7 @@ def test_a_broker_recovers_from_an_interrupted_swap(cluster: Cluster, wait: Wait
         wait.for_promise("topic-unusable", f"a log is served after a crash {stage}", error, nothing)
         log.write(*log.entries())
         log.expect_ledger(start)
+    ignored = {stage for (stage, _), log in logs.items() if _has_files_of(log, stage)}
+    if not (taken_up := [stage for stage in _STAGES if stage not in ignored]):
+        raise NotApplicable("the broker's cleaner does not name its files as Kafka's does")
+    wait.witness(f"recovery took up the files that were left {' and '.join(taken_up)}")
