@@ -9,6 +9,7 @@ import pytest
 from runner.support import TIERCHECK
 from tiercheck.catalogue.requirements import load_catalogue
 from tiercheck.report.folder import read_report
+from tiercheck_reference.mutants.registry import all_mutants
 
 HERE = Path(__file__).parent
 DISGUISE = HERE / "disguise.toml"
@@ -68,6 +69,7 @@ def test_a_fault_that_the_proxy_cannot_witness_is_not_run(project):
     assert {name for name, verdict in verdicts.items() if verdict != "not-run"} == {
         "test_uploads_outlast_s3_faults",
         "test_retention_outlasts_s3_faults",
+        "test_s3_faults_mislead_no_reader",
     }
     assert set(verdicts.values()) == {"pass", "not-run"}
 
@@ -158,9 +160,10 @@ def test_a_setting_that_is_accepted_and_ignored_is_no_capability(project):
 def test_a_setting_that_is_clamped_is_not_held_against_it(project):
     # A password like this one is in the name of every check, too.
     target = variant(project, ("environment = { ", 'environment = { PASSWORD = "test", '))
-    verdicts = judge(project, target, "TOMB-05", exit_code=3, CLAMPED="delete.retention.ms")
-    assert verdicts == {"TOMB-05": "inconclusive"}
-    assert "delete.retention.ms" in project.report().results[0].summary
+    verdicts = judge(project, target, "OFF-03,TOMB-05", exit_code=3, CLAMPED="delete.retention.ms")
+    # The first asks for just the value that the broker clamps to.
+    assert verdicts == {"OFF-03": "pass", "TOMB-05": "unsupported"}
+    assert "delete.retention.ms" in project.report().results[1].summary
     assert all(name.startswith("test_") for name in project.checks())
 
 
@@ -231,7 +234,10 @@ IN_CI = ("upload-gate-is-one-too-high",)
 BREACHES = {
     row["mutant"]: ",".join(owed)
     for row in json.loads((HERE.parents[1] / "reports/mutants.json").read_text())
-    if row["check"] in QUICK and (owed := [r for r in row["caught_by"] if r in ON_ONE_NODE])
+    # A check of one requirement may find a breach of another, which `--only` would not select.
+    if (named := set(all_mutants()[row["mutant"]].breaks) & set(ON_ONE_NODE))
+    and row["check"] in QUICK
+    and (owed := [r for r in row["caught_by"] if r in named])
 }
 
 

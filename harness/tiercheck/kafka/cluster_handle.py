@@ -129,6 +129,7 @@ class SettingLimit(msgspec.Struct, frozen=True):
     substitute: str | None  # what does as well; None leaves the setting out
     reason: str
     is_tiered_only: bool = False
+    clamped_to: str | None = None  # what the broker made of `value`, and so does take
 
 
 class CleanerLoad(msgspec.Struct, frozen=True):

@@ -45,12 +45,13 @@ def within_limits(dialect: Dialect, settings: Settings, *, is_tiered: bool) -> S
     in_force = [each for each in dialect.setting_limits if is_tiered or not each.is_tiered_only]
     substitutes = {(each.name, each.value): each.substitute for each in in_force}
     lacking = {each.name: each.reason for each in in_force if each.substitute is None}
+    taken = {(each.name, each.clamped_to) for each in in_force}
     fitted: dict[str, str | int | float | bool | None] = {}
     for name, value in settings.items():
         asked = (name, "" if value is None else setting_text(value))
         if substitutes.get(asked) is not None:
             fitted[name] = substitutes[asked]
-        elif name not in lacking:
+        elif name not in lacking or asked in taken:
             fitted[name] = value
         elif value is not None and asked not in substitutes:
             raise Unsupported(f"the check needs {name}={asked[1]}, but {lacking[name]}")

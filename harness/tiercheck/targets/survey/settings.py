@@ -138,7 +138,9 @@ def fit_settings(
             others = _SUBSTITUTES.get((name, text), ()) if name not in answer.unshown else ()
             taken = (str(v) for v in others if try_settings(surveyor, {name: v}, base).is_taken)
             is_tiered = asks_for_tiering(base or {})
-            add_limit(surveyor, SettingLimit(name, text, next(taken, None), objection, is_tiered))
+            clamped_to = answer.shown[name] if name in answer.altered else None
+            limit = SettingLimit(name, text, next(taken, None), objection, is_tiered, clamped_to)
+            add_limit(surveyor, limit)
         else:
             note_unshown(surveyor, answer)
     return together
