@@ -193,6 +193,15 @@ def remote_reads_ignore_the_epochs(
     return True
 
 
+@mutant(RemoteLog, "retained_bytes", breaks="REPL-06,RET-03")
+def abandoned_segments_count_against_the_size_limit(sound: Replacement, self: RemoteLog) -> int:
+    """After an unclean election, the old leader's uploads still count towards retention.bytes."""
+    finished = self._metadata.of(self.partition.id).finished
+    history = self.log.leader_epochs
+    abandoned = (each for each in finished if not remote_log.is_in_lineage(each, history))
+    return int(sound(self)) + sum(each.size_bytes for each in abandoned)
+
+
 @mutant(RemoteLog, "_highest_offset_in_store", breaks="REPL-06")
 def upload_resumes_after_the_old_lineage(sound: Replacement, self: RemoteLog) -> int:
     """After an unclean election, offsets that the old leader had uploaded count as tiered

@@ -50,9 +50,19 @@ def test_rebuilt_replicas_hide_aborted_records_in_any_history(explorer: Explorer
 @three_nodes
 @needs(Capability.COMPACTION)
 def test_no_replica_brings_a_key_back_in_any_history(explorer: Explorer) -> None:
+    deletion = (steps.StopNode(2), steps.Write((_Put(1, "tombstone"),)), steps.Clean())
+    another_pass = (steps.Write((_Put(2),)), steps.Clean())
+    # Left to chance, few scenarios would get as far as the removal of a tombstone. It takes a new
+    # one, since the first pass has fixed the horizon of the other.
+    removal = (
+        steps.Reconfigure({"delete.retention.ms": "1"}),
+        steps.Write((_Put(0, "tombstone"),)),
+        steps.Clean(),
+        *another_pass,
+    )
     opening = Opening(
         COMPACTED_TOPIC,
-        [THREE_KEYS, steps.StopNode(2), steps.Write((_Put(1, "tombstone"),)), steps.Clean()],
+        [THREE_KEYS, *deletion, steps.Rejoin(), *removal, steps.Read()],
         favours=[steps.Clean, steps.Elect, steps.Transact, steps.CutOffNode],
         nodes=3,
     )
