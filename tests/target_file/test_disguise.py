@@ -230,6 +230,8 @@ QUICK = {
     for check in result.checks
 }
 IN_CI = ("upload-gate-is-one-too-high",)
+# Only a check that also needs a requirement of Kafka's own design catches it.
+OUT_OF_REACH = ("expired-read-closes-the-abort-index",)
 # Of each mutant, the owed requirements on which it fails undisguised and on one node.
 BREACHES = {
     row["mutant"]: ",".join(owed)
@@ -237,6 +239,7 @@ BREACHES = {
     # A check of one requirement may find a breach of another, which `--only` would not select.
     if (named := set(all_mutants()[row["mutant"]].breaks) & set(ON_ONE_NODE))
     and row["check"] in QUICK
+    and row["mutant"] not in OUT_OF_REACH
     and (owed := [r for r in row["caught_by"] if r in named])
 }
 
