@@ -29,7 +29,12 @@ from tiercheck.checks.compaction.cleaning import (
     wait_until_cleaned,
     while_sealing,
 )
-from tiercheck.checks.control_topics import let_cleaner_run, let_expiry_run, let_tiering_run
+from tiercheck.checks.control_topics import (
+    let_changes_apply,
+    let_cleaner_run,
+    let_expiry_run,
+    let_tiering_run,
+)
 from tiercheck.checks.expect import (
     expect,
     expect_equal,
@@ -182,6 +187,7 @@ __all__ = [
     "full_profile",
     "held_tiered_log",
     "judges",
+    "let_changes_apply",
     "let_cleaner_run",
     "let_expiry_run",
     "let_tiering_run",

@@ -348,7 +348,7 @@ class Cluster:
         finally:
             self._context.cluster_control.resume()
             if Quirk.ZOOKEEPER in self.dialect.quirks:
-                self._await_zookeeper_session()
+                self._context.await_zookeeper_session(self.new_name())
 
     def close(self) -> None:
         """Heals the faults, and undoes what the check made. The fixture calls it."""
@@ -367,14 +367,6 @@ class Cluster:
         finally:
             self._context.close()
         self.faults.raise_unread_violation()
-
-    def _await_zookeeper_session(self) -> None:
-        """A pause may outlast the session, and the request that finds this out fails."""
-        admin, name = self._context.admin, self.new_name()
-        self.wait.poll(
-            "the broker has a session with ZooKeeper",
-            lambda: admin.create_topic(name, {}, validate_only=True).accepted,
-        )
 
     def _undo_changes(self) -> None:
         for group in self._groups:

@@ -1,7 +1,7 @@
 """The tools that one check's cluster, topics and logs share."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 from random import Random
 
@@ -166,6 +166,18 @@ class Context:
         self.cluster_control.restart(kill, wipe)
         self.session.reset()
         self.drop_default_writer()
+
+    def await_zookeeper_session(self, unused_name: str) -> None:
+        """A pause may outlast the broker's session, and the request that finds this out fails."""
+        deadlines = self.wait.deadlines
+        # The check's own connections may be in use by a request that waited for the broker.
+        with closing(TcpTransport(deadlines.silence_s, self.handle.security)) as transport:
+            session = Session.of(self.handle, transport)
+            admin = Admin(session, deadlines.request_s, self.handle.dialect)
+            self.wait.poll(
+                "the broker has a session with ZooKeeper",
+                lambda: admin.create_topic(unused_name, {}, validate_only=True).accepted,
+            )
 
     def try_restart(self, *, kill: bool = False) -> str:
         """Restarts the check's own broker, and says how it has exited if it refuses to start."""

@@ -27,7 +27,7 @@ def let_tiering_run(cluster: Cluster, *, on: Sequence[int] = ()) -> None:
     `on` names the one whose work is in question.
     """
     with cluster.wait.summarised("meanwhile a control topic was uploaded and evicted, twice"):
-        _await_earlier_changes(cluster, on)
+        _await_zookeepers_queue(cluster, on)
         control = cluster.tiered_log(on=on)
         control.write(*control.entries(1))
         for _ in range(_ROUNDS):
@@ -40,7 +40,7 @@ def let_expiry_run(cluster: Cluster) -> None:
     Call it before you judge that something did not expire.
     """
     with cluster.wait.summarised("meanwhile a tiered control topic expired, twice"):
-        _await_earlier_changes(cluster)
+        _await_zookeepers_queue(cluster)
         control = cluster.tiered_log({"retention.ms": HOUR_MS})
         for _ in range(_ROUNDS):
             (old,) = control.write(*control.entries(1, at_ms=cluster.now_ms() - 2 * HOUR_MS))
@@ -58,7 +58,7 @@ def let_cleaner_run(
     many fillers as the control does.
     """
     with cluster.wait.summarised("meanwhile a control topic was compacted, twice"):
-        _await_earlier_changes(cluster, on)
+        _await_zookeepers_queue(cluster, on)
         control = cluster.compacted_log(on=on)
         for _ in range(_ROUNDS):
             older = control.write(put("key", "older"))
@@ -67,7 +67,16 @@ def let_cleaner_run(
             wait_until_cleaned(control, older, "a control is compacted", alongside=alongside)
 
 
-def _await_earlier_changes(cluster: Cluster, on: Sequence[int] = ()) -> None:
+def let_changes_apply(cluster: Cluster, *, on: Sequence[int] = ()) -> None:
+    """Returns once the broker goes by each change of settings that it has acknowledged.
+
+    With several nodes, `on` names the one in question.
+    """
+    _await_zookeepers_queue(cluster, on)
+    cluster.plain_log(on=on)  # a node that serves a newer topic has applied what came before
+
+
+def _await_zookeepers_queue(cluster: Cluster, on: Sequence[int] = ()) -> None:
     """With ZooKeeper, changes of settings wait in a queue of their own, which a new topic passes.
 
     DescribeConfigs reads ZooKeeper too, so only the effect of a later change tells that it is done.

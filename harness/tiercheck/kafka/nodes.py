@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from tiercheck.errors import HarnessError
 from tiercheck.faults.nodes import WAY_BACK, NodeAction
 from tiercheck.kafka.cluster_handle import ClusterHandle, Control
+from tiercheck.kafka.quirks import Quirk
 from tiercheck.kafka.replica_probe import NO_LEADER, Election, Placement, ReplicaProbe, View
 from tiercheck.kafka.session import Session, TopicPartition
 from tiercheck.kafka.transport import Address
@@ -95,9 +96,18 @@ class Nodes:
     def wait_until_out(self, node_id: int) -> None:
         """Waits until no present node counts this one as alive or in sync."""
 
+        # With ZooKeeper a lost leader is shown as none before the election, and until then its
+        # followers would fetch from it if it came back.
+        elects_later = Quirk.ZOOKEEPER in self._handle.dialect.quirks
+
+        def rests_on_it(placement: Placement) -> bool:
+            if placement.leader != NO_LEADER:
+                return node_id in placement.in_sync
+            has_candidate = bool(placement.in_sync - self.away.keys())
+            return elects_later and has_candidate and node_id in placement.replicas
+
         def counts_on_it(view: View) -> bool:
-            led = (each for each in view.placements.values() if each.leader != NO_LEADER)
-            return node_id in view.live_nodes or any(node_id in each.in_sync for each in led)
+            return node_id in view.live_nodes or any(map(rests_on_it, view.placements.values()))
 
         self._wait.until(
             f"node {node_id} is {_FATES[self.away[node_id]]}, and the others go on without it",

@@ -31,6 +31,7 @@ from tiercheck.api import (
     expect_error,
     expect_records,
     full_profile,
+    let_changes_apply,
     needs,
     requirement,
 )
@@ -176,7 +177,7 @@ def test_a_batch_that_outgrows_the_size_limit_in_the_broker_is_refused(cluster: 
     settings: Settings = {"max.message.bytes": limit_bytes, "compression.type": "uncompressed"}
     if not alter_if_taken(log.topic, settings):
         raise NotApplicable(f"the broker does not take {settings}")
-    cluster.plain_log()  # once a newer topic is served, the change has been applied too
+    let_changes_apply(cluster)
     small, large = (
         [Record(0, cluster.now_ms(), b"key", bytes(size_bytes))]
         for size_bytes in (limit_bytes // 2, 2 * limit_bytes)
@@ -199,7 +200,7 @@ def test_a_timestamp_beyond_the_topics_limits_is_refused(cluster: Cluster) -> No
     }
     if not alter_if_taken(log.topic, limits):
         raise Unsupported(f"the broker does not take {' and '.join(limits)}")
-    cluster.plain_log()  # once a newer topic is served, the change has been applied too
+    let_changes_apply(cluster)
 
     def with_one_record_at(later_ms: int) -> list[Record]:
         first, middle, last = raw_records(cluster, log)
