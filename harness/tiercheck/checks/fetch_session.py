@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from tiercheck.checks.context import Context
 from tiercheck.checks.log import Log
-from tiercheck.kafka.probe import FetchReply, fetch_fields, fetch_reply_of
+from tiercheck.kafka.probe import MOST_THROTTLED_FETCHES, FetchReply, fetch_fields, fetch_reply_of
 from tiercheck.kafka.reader import delivered_records
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Inconclusive, NotApplicable, broken
@@ -47,9 +47,18 @@ class FetchSession:
         )
         fields["forgotten_topics_data"] = _forgotten(self._told.keys() - self.positions.keys())
         leader = session.common_leader(logs)
-        reply = session.request(
-            messages.FETCH, leader, session_id=self.id, session_epoch=self.epoch, **fields
-        )
+        for _ in range(MOST_THROTTLED_FETCHES):
+            reply = session.request(
+                messages.FETCH, leader, session_id=self.id, session_epoch=self.epoch, **fields
+            )
+            # Kafka opens no session for a fetch that it throttles.
+            if (
+                reply.session_id
+                or reply.responses
+                or reply.error_code
+                or not reply.throttle_time_ms
+            ):
+                break
         if reply.error_code:
             return reply.error_code, {}
         if not reply.session_id:

@@ -27,7 +27,7 @@ ALL_REPLICAS = -1
 ANY_EPOCH = -1
 _TRANSACTION_COORDINATOR = 1
 _WAIT_AT_THE_END_MS = 1
-_MOST_THROTTLED_FETCHES = 20
+MOST_THROTTLED_FETCHES = 20
 # A cancelled read_committed fetch is not just repeated: it breaks the segment (KAFKA-15931).
 _READ_COMMITTED_WAIT_FACTOR = 3
 
@@ -160,7 +160,7 @@ class Probe:
     ) -> tuple[dict[TopicPartition, FetchReply], dict[TopicPartition, int]]:
         """The replies, and the node ID of each replica that is named in place of data."""
         session, positions = self._session, tuple(offsets.items())
-        for _ in range(_MOST_THROTTLED_FETCHES):
+        for _ in range(MOST_THROTTLED_FETCHES):
             reply = session.frequent_request(messages.FETCH, node, fetch_fields, positions, *terms)
             # Over its quota, a client gets a reply that says nothing but how long to hold back.
             if reply.responses or reply.error_code or reply.throttle_time_ms <= 0:

@@ -1,7 +1,8 @@
 """Finds a batch or a record in an object or a file, whatever the format around it."""
 
 import mmap
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -58,6 +59,12 @@ class Fingerprint(msgspec.Struct, frozen=True):
         if data.find(self.sample, 0) < 0:
             return False
         return not self.marks or any(data.find(mark, 0) >= 0 for mark in self.marks)
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Unlike `rglob`, it passes over a folder that the broker deletes meanwhile."""
+    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return filter(Path.is_file, found)
 
 
 def any_file_holds(files: Iterable[Path], fingerprints: list[Fingerprint]) -> bool:

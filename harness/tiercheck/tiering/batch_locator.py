@@ -10,7 +10,7 @@ from typing import Protocol
 from tiercheck.kafka.cluster_handle import ClusterHandle, ColdReadProof
 from tiercheck.kafka.probe import FetchReply, Probe
 from tiercheck.kafka.reader import PartitionReader, delivered_records
-from tiercheck.stores.fingerprints import Fingerprint, any_file_holds
+from tiercheck.stores.fingerprints import Fingerprint, any_file_holds, files_under
 from tiercheck.stores.watch import Holding, StoreWatch
 from tiercheck.wire.codes import RETRIABLE_ERRORS, Isolation, error_name
 from tiercheck.wire.records import Record
@@ -140,8 +140,8 @@ class BatchLocator:
         files = (
             path
             for folder in map(Path, self._access.handle.data_folders.values())
-            for path in folder.rglob("*")
-            if path.is_file() and not _lies_under(path.relative_to(folder), apart_from)
+            for path in files_under(folder)
+            if not _lies_under(path.relative_to(folder), apart_from)
         )
         return any_file_holds(files, wanted)
 

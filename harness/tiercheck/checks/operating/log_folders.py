@@ -9,6 +9,7 @@ from tiercheck.checks.log import Log
 from tiercheck.kafka.cluster_handle import Control
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.outcomes import Inconclusive, NotRun
+from tiercheck.stores.fingerprints import files_under
 from tiercheck.wire import messages
 from tiercheck.wire.codes import OffsetQuery, error_name
 
@@ -76,7 +77,7 @@ class LogFolders:
         """
         if not _FULL_DEVICE.exists():
             raise NotRun(f"this system has no {_FULL_DEVICE}")
-        files = [each for each in self._second_folder().rglob("*") if each.is_file()]
+        files = list(files_under(self._second_folder()))
         drafts = [each.with_name(each.name + _DRAFT_SUFFIX) for each in files]
         try:
             for draft in drafts:

@@ -81,7 +81,8 @@ def no_leader_epochs() -> list[Patch]:
 
 @variant()
 def throttles() -> list[Patch]:
-    """Every eleventh fetch and produce request is throttled. Such a fetch names no partition.
+    """Every eleventh fetch and produce request is throttled. Such a fetch names no partition,
+    unless it is part of a session.
 
     This is how Kafka answers a client that is over its quota (KIP-219).
     """
@@ -90,6 +91,10 @@ def throttles() -> list[Patch]:
     async def fetch(sound: Handler, context: Context, request: Message) -> Message:
         if next(fetches) % _THROTTLED_EVERY:
             return await sound(context, request)
+        if request.session_id:  # the session goes on, so the request must count in it
+            reply = await sound(context, request)
+            reply.throttle_time_ms = _THROTTLE_MS
+            return reply
         return FETCH.response(version=context.version, throttle_time_ms=_THROTTLE_MS, responses=[])
 
     def throttle_write(reply: Message) -> None:

@@ -11,6 +11,7 @@ from tiercheck.wire.remote_log_metadata import RemoteSegmentMetadata
 from tiercheck_reference import main
 from tiercheck_reference.adapters import remote_storage
 from tiercheck_reference.adapters.store import ThreadedStore
+from tiercheck_reference.api import fetch
 from tiercheck_reference.config import remote_store
 from tiercheck_reference.config.remote_store import ChunkCacheSettings
 from tiercheck_reference.config.startup import Startup
@@ -82,7 +83,9 @@ def lists_before_reading() -> list[Patch]:
         await store._threads.run(partial(store._store.list, folder))
         return await sound(store, key, *span)
 
-    return [patch(ThreadedStore, "get", get)]
+    # With twice the requests in the same time, a slow store would never get a byte through.
+    twice_as_long = patch(fetch, "remote_wait_ms", lambda sound, *asked: 2 * sound(*asked))
+    return [patch(ThreadedStore, "get", get), twice_as_long]
 
 
 @variant()
