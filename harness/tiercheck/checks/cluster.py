@@ -99,7 +99,6 @@ class Cluster:
         self._context = context
         self._prefix = f"{context.handle.name_prefix}-{secrets.token_hex(5)}"
         self._serials = count()
-        self._created_names: set[str] = set()
         self._asked_for: dict[str, Settings] = {}  # by topic
         # With one leader, a fetch can name several partitions and a control shares its timers.
         replicas = self.dialect.replicas
@@ -187,15 +186,16 @@ class Cluster:
         """Like `try_create_topic`, but without the settings that the target's topics need."""
         if not name.startswith(self._prefix):
             raise HarnessError(f"the topic name {name!r} must begin with one from new_name()")
-        was_created = name in self._created_names
+        was_created = name in self._context.created_topics
         if (store := self._context.handle.store) and store.is_anonymous and self._context.exclusive:
             self._context.watch.begin("")  # what the creation itself stores is not the last topic's
-        self._created_names.add(name)  # first, since a request without a reply may have worked
+        # First, since a request without a reply may have worked.
+        self._context.created_topics.add(name)
         try:
             return self._context.admin.create_topic(name, settings, partitions=partitions, on=on)
         except (NotRun, Unsupported):
             if not was_created:
-                self._created_names.remove(name)
+                self._context.created_topics.remove(name)
             raise
 
     def open_topic(
@@ -403,8 +403,10 @@ class Cluster:
         return self._context.admin.describe(ConfigResource.BROKER, resource)
 
     def _delete_topics(self) -> None:
-        if self._created_names:
-            for answer in self._context.admin.begin_deletion(*sorted(self._created_names)):
+        context = self._context
+        names, context.created_topics, context.settings_marker = context.created_topics, set(), None
+        if names:
+            for answer in context.admin.begin_deletion(*sorted(names)):
                 if answer.error not in (ErrorCode.NONE, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION):
                     raise HarnessError(f"the check's topic could not be deleted: {answer}")
 

@@ -7,6 +7,7 @@ from random import Random
 
 from packaging.version import Version
 
+from tiercheck.checks.settings_marker import SettingsMarker
 from tiercheck.checks.writer import TransactionalWriter, Writer
 from tiercheck.errors import HarnessError, TargetUnavailable
 from tiercheck.faults.cluster_control import ClusterControl
@@ -87,6 +88,8 @@ class Context:
         self.probe = Probe(self.session, deadlines.request_s, handle.dialect.quirks)
         self.finished_uploads = FinishedUploads(self.session, self.probe, self.wait)
         self.writers: list[Writer] = []
+        self.created_topics: set[str] = set()  # which are deleted after the check
+        self.settings_marker: SettingsMarker | None = None
         self.asked_settings: dict[str, Settings] = {}  # by topic, as the check gave them
         self.progress: Callable[[str], None] = lambda _: None  # tells the user what a survey does
         self.first_cluster: ClusterHandle | None = None  # of the same target, already surveyed

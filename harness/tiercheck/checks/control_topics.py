@@ -11,11 +11,9 @@ from tiercheck.checks.cluster import HOUR_MS, Cluster
 from tiercheck.checks.compaction.cleaning import wait_until_cleaned
 from tiercheck.checks.ledger import put
 from tiercheck.checks.log import Log
+from tiercheck.checks.settings_marker import SettingsMarker
 from tiercheck.kafka.quirks import Quirk
 from tiercheck.waiting.waits import at_least
-from tiercheck.wire.batches import build_batch
-from tiercheck.wire.codes import ErrorCode
-from tiercheck.wire.records import Record
 
 _ROUNDS = 2
 
@@ -77,16 +75,7 @@ def let_changes_apply(cluster: Cluster, *, on: Sequence[int] = ()) -> None:
 
 
 def _await_zookeepers_queue(cluster: Cluster, on: Sequence[int] = ()) -> None:
-    """With ZooKeeper, changes of settings wait in a queue of their own, which a new topic passes.
-
-    DescribeConfigs reads ZooKeeper too, so only the effect of a later change tells that it is done.
-    """
-    if Quirk.ZOOKEEPER not in cluster.dialect.quirks:
-        return
-    log = cluster.plain_log(on=on)
-    log.topic.alter({"max.message.bytes": 1})
-    batch = build_batch([Record(0, cluster.now_ms(), b"key", b"value")])
-    cluster.wait.poll(
-        "the broker has applied the earlier changes of settings",
-        lambda: cluster.probe.produce(log.name, batch).error == ErrorCode.MESSAGE_TOO_LARGE,
-    )
+    if Quirk.ZOOKEEPER in cluster.dialect.quirks:
+        topic = cluster.plain_log(on=on).topic
+        marker = SettingsMarker(topic.name, topic.try_alter, cluster.probe, cluster.wait)
+        marker.await_earlier_changes()

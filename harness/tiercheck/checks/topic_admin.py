@@ -3,8 +3,10 @@
 from uuid import uuid4
 
 from tiercheck.checks.context import Context
+from tiercheck.checks.settings_marker import SettingsMarker
 from tiercheck.faults.rules import JournalEntry, Operation, Phase, StoreCall
 from tiercheck.kafka.admin import Answer, Settings
+from tiercheck.kafka.quirks import Quirk
 from tiercheck.kafka.replica_probe import NO_LEADER
 from tiercheck.kafka.session import TopicPartition
 from tiercheck.kafka.transport import Address, expiry_as_stall
@@ -59,6 +61,11 @@ class TopicAdmin:
             f"the broker shows {dict(settings)}",
             lambda: all(context.admin.shows(self.name, settings, node) for node in nodes),
         )
+        # The changes of other checks may fill the queue for seconds.
+        is_shared = not (context.exclusive or context.handle.addresses)
+        if is_shared and Quirk.ZOOKEEPER in context.handle.dialect.quirks:
+            context.settings_marker = context.settings_marker or self._new_marker()
+            context.settings_marker.await_earlier_changes()
 
     def try_delete(self) -> Answer:
         """Asks to delete the topic, and returns the broker's answer."""
@@ -93,6 +100,14 @@ class TopicAdmin:
         """The calls of one operation in the journal that have reached this phase."""
         calls = (entry.call for entry in self.journal())
         return [call for call in calls if (call.operation, call.phase) == (operation, phase)]
+
+    def _new_marker(self) -> SettingsMarker:
+        context, name = self._context, f"{self.name}.marker"
+        context.created_topics.add(name)
+        if not (answer := context.admin.create_topic(name, {})).accepted:
+            raise Inconclusive(f"the broker refused to create a topic: {answer}")
+        topic = TopicAdmin(name, 1, self.segment_bytes, context)
+        return SettingsMarker(name, topic.try_alter, context.probe, context.wait)
 
     def _informed_nodes(self) -> list[Address]:
         context = self._context

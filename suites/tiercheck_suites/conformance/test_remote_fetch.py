@@ -1,5 +1,7 @@
 """FETCH: reading from the store gives what reading from local disk would have."""
 
+from contextlib import suppress
+
 import pytest
 
 from tiercheck.api import (
@@ -107,8 +109,14 @@ def _reread_until_evicted(log: Log, record: Record) -> None:
     def reread() -> None:
         for _ in range(_REREADS_PER_LOOK):
             read, reply = f"a fetch at {record.offset}", log.try_fetch(record.offset)
-            if reply.error:
-                log.fetch(record.offset)  # a loss for good is another breach than a stray error
+            if reply.error:  # a loss for good is another breach than a stray error
+                with suppress(Expired):
+                    log.wait.poll(
+                        "the error passes",
+                        lambda: not log.try_fetch(record.offset).error,
+                        within_s=log.wait.deadlines.prompt_s,
+                    )
+                log.fetch(record.offset)
             error = error_name(reply.error)
             fields = {"error": error, "during": "its eviction"}
             expect(not reply.error, "unreadable-offset", f"{read} to succeed", error, **fields)

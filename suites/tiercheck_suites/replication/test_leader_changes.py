@@ -207,9 +207,9 @@ def test_the_epoch_history_covers_remote_data(cluster: Cluster, wait: Waits) -> 
 @three_nodes
 def test_a_remote_fetch_is_fenced_by_its_leader_epoch(cluster: Cluster, wait: Waits) -> None:
     nodes, log = cluster.nodes, cluster.tiered_log(on=[1, 2])
-    last = log.write_segment().last_offset
+    log.write_segment()
     nodes.elect(log.name, 2)
-    log.wait_until_only_remote(last)
+    log.fill_remote(1)  # Kafka 3.6 may evict nothing until this leader has uploaded something
     log.fetch(0)
     now = nodes.placement(log.name)
     owed = {

@@ -152,6 +152,7 @@ def test_evicted_segments_leave_a_followers_disk(cluster: Cluster) -> None:
     log = cluster.tiered_log({**KEEP_LOCAL, **_NO_DELAY}, on=[2, 1])
     folder = _written_folder(log, records := log.write_segment().records)
     cluster.nodes.elect(log.name, 1)
+    log.write_segment()  # Kafka 3.6 may evict nothing until this leader has uploaded something
     log.evict(records[-1].offset)
     _expect_freed(log, folder, records, kept=[])
     cluster.nodes.confirm_leader(log.name, 1)
