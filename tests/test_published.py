@@ -19,6 +19,7 @@ from published import (
     compared_files,
     current_commit,
     kafkas_reports,
+    lacks_only_blocked_checks,
     report_file,
 )
 from tiercheck.catalogue.known_issues import known_issues_of
@@ -63,6 +64,13 @@ def test_the_reference_passes_the_check_of_every_known_issue():
     assert {issue.check for issue in issues} & {check.check for check in checks_of(report)}
     assert [issue.id for issue in issues if issue.check in failed] == []
     assert {each.requirement[:3] for each in report.not_selected} <= {"UPG"}  # it needs a flag
+
+
+def test_every_kafka_ran_each_check_that_no_known_issue_blocks(reports):
+    assert [
+        release for release, each in reports.items() if not lacks_only_blocked_checks(each)
+    ] == []
+    assert not lacks_only_blocked_checks(read_report(report_file("kfake")))
 
 
 def test_every_published_report_names_its_commit():

@@ -3,8 +3,9 @@
     matrix.py run [TARGET...]   replaces the targets' reports in reports/; by default all of them
     matrix.py publish           writes the comparison, its picture, the catalogue and the findings
 
-`run` notes the commit in each report, and exits 1 unless each run exits 0. Nisshi's first run
-builds it, which takes about ten minutes.
+`run` notes the commit in each report. It exits 1 unless each run exits 0, or is incomplete only
+because known issues block some checks, as on Kafka 3.6. Nisshi's first run builds it, which takes
+about ten minutes.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from published import (
     compared_files,
     current_commit,
     kafkas_reports,
+    lacks_only_blocked_checks,
     report_file,
 )
 
@@ -55,6 +57,7 @@ def run(target, profile):
     if code in (0, 1, 3) and not (report := read_report(folder)).interrupted:
         published.parent.mkdir(exist_ok=True)
         published.write_text(render_json(replace(report, harness_commit=commit)), encoding="utf-8")
+        return 0 if lacks_only_blocked_checks(report) else code
     return code
 
 

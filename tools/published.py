@@ -5,11 +5,14 @@ import re
 import subprocess
 from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from tiercheck.infra.provision.kafka import KAFKA_RELEASES
 from tiercheck.report.folder import read_report
+from tiercheck.report.model import Verdict
+from tiercheck.report.verdicts import exit_code
 
 ROOT = Path(__file__).resolve().parents[1]
 REPORTS = ROOT / "reports"
@@ -66,3 +69,10 @@ def newest_release(issue):
 def load_repeats():
     """By known issue: the release, its tries, and the hits among them."""
     return json.loads(REPEATS.read_text())["issues"] if REPEATS.exists() else {}
+
+
+def lacks_only_blocked_checks(report):
+    """Whether the run would exit 0 but for the checks that known issues kept from their end."""
+    unrun = (check for check in checks_of(report) if check.verdict is Verdict.NOT_RUN)
+    is_blocked = all(check.summary.startswith("blocked by a known breach") for check in unrun)
+    return is_blocked and exit_code(replace(report, allow_not_run=True)) == 0
