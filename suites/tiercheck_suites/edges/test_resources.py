@@ -29,7 +29,6 @@ from tiercheck.api import (
     expect,
     full_profile,
     let_cleaner_run,
-    let_tiering_run,
     needs,
     nothing,
     only_with,
@@ -47,6 +46,14 @@ _SEGMENT_BYTES = 1_000_000
 _WINDOW_BYTES = 32 * MIB
 _WINDOWS = 6
 _LARGEST_HEAP_BYTES = 2048 * MIB
+
+
+def _let_uploads_run(cluster: Cluster) -> None:
+    """The proof of an eviction may restart the broker, which may then read its store anew."""
+    with cluster.wait.summarised("meanwhile a control topic was uploaded, twice"):
+        control = cluster.tiered_log()
+        for _ in range(2):
+            control.wait_until_uploaded(control.write_segment().last_offset)
 
 
 def _expect_quiet(cluster: Cluster, logs: dict[str, Log], give_a_turn: Callable[[], None]) -> None:
@@ -105,7 +112,7 @@ def test_a_tiered_partition_at_rest_leaves_the_store_alone(cluster: Cluster, wai
         log.trim(log.log_end() if place is None else log.ledger.records[place].offset)
     read.read()
     read.list_offset(0)
-    _expect_quiet(cluster, logs, lambda: let_tiering_run(cluster))
+    _expect_quiet(cluster, logs, lambda: _let_uploads_run(cluster))
 
 
 @requirement("ISO-10")
@@ -147,7 +154,7 @@ def test_a_compacted_partition_at_rest_leaves_the_store_alone(
                     wait.until("the aborted range is uploaded", log.topic.journal)
 
     def give_a_turn() -> None:
-        let_tiering_run(cluster)
+        _let_uploads_run(cluster)
         let_cleaner_run(cluster)
 
     _expect_quiet(cluster, logs, give_a_turn)
