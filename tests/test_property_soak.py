@@ -37,3 +37,11 @@ def test_twenty_thousand_scenarios_on_sim(tmp_path):
 @pytest.mark.parametrize(("target", "duration"), [("reference", "10m"), ("kafka", "20m")])
 def test_a_long_search_on_a_live_target(target, duration, tmp_path):
     assert scenarios_played(tmp_path, "--target", target, "--duration", duration) >= 30
+
+
+def test_a_stale_local_start_is_not_taken_for_a_missed_eviction():
+    scenario = Path(__file__).parent / "scenarios/evict-after-trim.json"
+    command = [Path(sys.executable).with_name("tiercheck"), "replay", "--target=kafka", scenario]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+    assert "local-start-is-stale-when-tiering-begins" in run.stdout

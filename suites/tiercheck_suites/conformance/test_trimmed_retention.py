@@ -27,9 +27,9 @@ def test_a_trimmed_remote_segment_expires_by_its_age(cluster: Cluster, wait: Wai
     log.topic.alter({"retention.ms": HOUR_MS})
     wait.for_promise(
         "not-expired",
-        f"retention moves log start to {kept.offset}",
+        f"retention moves log start past {old[-1].offset}",
         log.log_start,
-        at_least(kept.offset),
+        at_least(old[-1].offset + 1),
         segment_begins_below_log_start=True,
     )
     log.expect_ledger(kept.offset)

@@ -245,7 +245,15 @@ class Background:
         recorder = self._recorder
         ask = partial(self._reading.ask, OffsetQuery.LOCAL_START)
         look = partial(proven_local_start, recorder.probe, recorder.partition, ask, at_least=below)
-        return self._reach(goal, below, lambda: recorder.once(look) or 0)
+
+        def gone_below() -> int:
+            """What retention has taken needs no eviction. `bounds` judges a stale local start."""
+            local_start = recorder.once(look) or 0
+            if goal is Goal.EVICTION and local_start < below:
+                return max(local_start, self._reading.ask(OffsetQuery.LOG_START))
+            return local_start
+
+        return self._reach(goal, below, gone_below)
 
     def _expire_what_is_uploaded(self) -> None:
         log = self._recorder.log
