@@ -58,6 +58,15 @@ def test_another_seed_gives_another_timing():
     assert history_bytes(replace(scenario, seed=8)) != history_bytes(scenario)
 
 
+def test_a_trimmed_record_within_the_copy_lag_holds_no_later_upload_back():
+    settings = {"remote.storage.enable": "true", "remote.copy.lag.ms": "1200000"}
+    settings |= {"local.retention.bytes": "-2", "local.retention.ms": "-2"}
+    work = (steps.Seal(), steps.Trim(None), steps.Write((steps.Put(0, age_ms=2**31),)))
+    played = RUNNER.try_scenario(steps.Scenario(seed=4649, settings=settings, steps=work))
+    assert (played.new, played.abandoned) == ([], None)
+    assert "tiered to 1" in tell(played)
+
+
 @pytest.mark.parametrize("stop", [steps.Kill, steps.PowerLoss])
 @pytest.mark.parametrize("settings", [TIERED_TOPIC, COMPACTED_TOPIC], ids=["tiered", "compacted"])
 def test_a_crash_after_any_operation_loses_nothing(stop, settings):

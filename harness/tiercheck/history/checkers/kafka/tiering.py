@@ -104,7 +104,9 @@ def _first_within_copy_lag(highest: int, log: LogModel) -> Written | None:
     lag_ms = log.policy.copy_lag_ms
     if not lag_ms or log.tiers.was_altered or log.policy.local.size_bytes < inf:
         return None
-    young = (each for each in log.ledger.between(0, highest + 1) if log.age_ms_of(each) < lag_ms)
+    # What lies below log start may have gone without an upload.
+    uploaded = log.ledger.between(log.greatest_log_start(), highest + 1)
+    young = (each for each in uploaded if log.age_ms_of(each) < lag_ms)
     return next((each for each in young if log.now_ms - each.write.start_ms < lag_ms), None)
 
 
