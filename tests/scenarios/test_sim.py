@@ -67,6 +67,13 @@ def test_a_trimmed_record_within_the_copy_lag_holds_no_later_upload_back():
     assert "tiered to 1" in tell(played)
 
 
+def test_a_broker_that_loses_power_while_the_store_is_watched_is_started_again():
+    scenario = read_scenario(EVERY_STEP.with_name("power-loss-during-expiry.json"))
+    played = RUNNER.try_scenario(scenario)
+    assert (played.new, played.abandoned) == ([], None)
+    assert "expire -> up again after the power-loss" in tell(played)
+
+
 @pytest.mark.parametrize("stop", [steps.Kill, steps.PowerLoss])
 @pytest.mark.parametrize("settings", [TIERED_TOPIC, COMPACTED_TOPIC], ids=["tiered", "compacted"])
 def test_a_crash_after_any_operation_loses_nothing(stop, settings):

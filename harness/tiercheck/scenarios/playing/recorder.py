@@ -87,6 +87,9 @@ class Recorder:
         except Expired as expired:
             if expired.starved or expired.condition != condition:
                 raise
+            # A wait that looks only at the store does not notice a planned stop.
+            if self.client.recover():
+                return self.await_goal(goal, offset, observe, accept, within_s=within_s)
             self.note_missed(goal, offset, start_ms, str(expired.last))
             return False
         self.record(Awaited, start_ms, goal=goal, offset=offset, reached=True)
