@@ -113,3 +113,19 @@ def test_the_anomaly_is_named_and_its_near_miss_is_not(name):
     expected, beginning, anomalous, legal = CASES[name]
     assert anomalies(*beginning, *anomalous, *AFTERWARDS.get(name, ())) == [expected]
     assert anomalies(*beginning, *legal, *AFTERWARDS.get(name, ())) == []
+
+
+@pytest.mark.parametrize("resumption", [[], [Altered({"remote.storage.enable": "true"})]])
+def test_a_record_that_the_end_of_tiering_dropped_shields_no_older_one(resumption):
+    young_old_young = [sealed(0), wrote(put(1, age_ms=2 * HOUR_MS)), wrote(put(2), size_bytes=1)]
+    history = [
+        topic(TIERED | {"local.retention.bytes": "50"}),
+        *young_old_young,
+        Altered({"local.retention.bytes": "-2"}),
+        events.SettingsApplied(),
+        Altered({"remote.storage.enable": "false", "remote.log.delete.on.disable": "true"}),
+        *resumption,
+        Altered({"retention.ms": str(HOUR_MS)}),
+    ]
+    assert anomalies(*history, Bounds(log_start=2)) == []
+    assert len(anomalies(*history, Bounds(log_start=3))) == 1

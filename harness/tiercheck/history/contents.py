@@ -143,8 +143,7 @@ class Contents:
 
         One that the broker has stated counts too: it was judged then, and a loss is reported once.
         """
-        start = max(self.highest_log_start, self._end_of_expirable("total", self._total_limits()))
-        return self.end_of_gap_at(start)
+        return self._start_after_retention_from(self.highest_log_start)
 
     def end_of_gap_at(self, offset: int) -> int:
         """The highest offset that stands for the same place, as no record can lie in between."""
@@ -209,7 +208,7 @@ class Contents:
 
     def _settle_limits(self) -> None:
         """What the old limits may have removed by now stays removable, but nothing more."""
-        self._end_of_expirable("total", self._total_limits())
+        self.greatest_log_start()
         self._end_of_expirable("local", self.recent.local)
         self.recent = self.policy
         if not self.policy.compacts:
@@ -238,12 +237,18 @@ class Contents:
     def _first_uncleanable_offset(self) -> float:
         return inf
 
-    def _end_of_expirable(self, which: str, limits: Limits) -> int:
+    def _start_after_retention_from(self, start: int) -> int:
+        """A record that is gone, for whatever reason, no longer shields the later ones."""
+        expired_below = self._end_of_expirable("total", self._total_limits(), start)
+        return self.end_of_gap_at(max(start, expired_below))
+
+    def _end_of_expirable(self, which: str, limits: Limits, gone_below: int = 0) -> int:
         """Time only passes and the log only grows, so this goes on from where it stopped."""
         if limits == Limits():
             return self._expirable_end.get(which, 0)
         ledger, freed = self.ledger, self._expirable
-        index = max(freed.get(which, 0), freed.get("total", 0), ledger.index_of(self.trimmed_to))
+        first_left = ledger.index_of(max(gone_below, self.trimmed_to))
+        index = max(freed.get(which, 0), freed.get("total", 0), first_left)
         while index < len(ledger.written):
             entry = ledger.written[index]
             age_ms = self.age_ms_of(entry)

@@ -50,10 +50,9 @@ class LogModel(PortableLog):
 
     def greatest_log_start(self) -> int:
         """The same as for any broker, except that an end of tiering drops what was evicted."""
-        start = super().greatest_log_start()
-        if self._has_stopped_tiering():
-            return max(start, self.greatest_local_start())
-        return max(start, self.tiers.start_when_resumed)
+        has_stopped = self._has_stopped_tiering()
+        dropped = self.greatest_local_start() if has_stopped else self.tiers.start_when_resumed
+        return self._start_after_retention_from(max(self.highest_log_start, dropped))
 
     def greatest_local_start(self) -> int:
         """The highest that the local limits can have moved local start to by now."""
