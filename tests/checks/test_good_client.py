@@ -4,10 +4,12 @@ import socket
 import struct
 import threading
 from contextlib import closing, suppress
+from unittest.mock import MagicMock
 from uuid import UUID
 
 import pytest
 
+from tiercheck.checks.fetch_session import FetchSession
 from tiercheck.kafka import session as session_module
 from tiercheck.kafka.admin import Admin
 from tiercheck.kafka.cluster_handle import Dialect
@@ -157,6 +159,22 @@ def admin_of(broker):
 )
 def test_a_log_with_a_gap_and_cut_batches_is_read_in_any_versions(clock, versions):
     assert reader_of(Broker(**versions), clock).read() == RECORDS
+
+
+def test_a_fetch_session_is_asked_for_again_after_a_throttled_reply():
+    class Throttling(Broker):
+        def on_Fetch(self, response, request, node):
+            self.throttle_ms = 100 if len(self.sent(messages.FETCH)) < 3 else 0
+            if self.throttle_ms:
+                return {"responses": []}
+            return super().on_Fetch(response, request, node) | {"session_id": 9}
+
+    session, log = Session(NODES[0], Throttling(Fetch=(0, 12))), MagicMock(log_start=lambda: 0)
+    log.name = PARTITION
+    context = MagicMock(session=session, probe=Probe(session, 1))
+    fetch_session = FetchSession(context, [log], Isolation.READ_UNCOMMITTED, 1000)
+    fetch_session.fetch()
+    assert (fetch_session.id, fetch_session.received[log]) == (9, RECORDS[:2])
 
 
 def test_versions_that_the_probe_cannot_speak_are_unsupported(clock):
