@@ -14,9 +14,10 @@ from history.support import (
     topic,
     wrote,
 )
+from tiercheck.faults.rules import Action, Operation
 from tiercheck.history import events
 from tiercheck.history.events import Altered, Bounds, BrokerAltered, Misstep, RequestOutcome
-from tiercheck.history.policy import COPY_QUOTA
+from tiercheck.history.policy import COPY_QUOTA, INDEX_CACHE
 from tiercheck.wire.codes import ErrorCode
 
 TOO_LARGE = {"outcome": RequestOutcome.REFUSED, "error": ErrorCode.MESSAGE_TOO_LARGE}
@@ -129,3 +130,17 @@ def test_a_record_that_the_end_of_tiering_dropped_shields_no_older_one(resumptio
     ]
     assert anomalies(*history, Bounds(log_start=2)) == []
     assert len(anomalies(*history, Bounds(log_start=3))) == 1
+
+
+def test_only_slow_indexes_and_a_cut_cache_together_excuse_empty_replies():
+    def stalled(*causes, observed="NONE"):
+        missed = events.Awaited(events.Goal.READ, 0, reached=False, observed=observed)
+        return bool(anomalies(topic(TIERED), *OLD, *causes, missed))
+
+    slow = events.Faulted(Operation.READ_INDEX, Action.DELAY)
+    cut = BrokerAltered({INDEX_CACHE: "600"})
+    assert not stalled(slow, cut)
+    assert stalled(slow)
+    assert stalled(cut)
+    assert stalled(slow, cut, events.Healed())
+    assert stalled(slow, cut, observed="KAFKA_STORAGE_ERROR")

@@ -18,6 +18,7 @@ _ALWAYS_SET = ("cleanup.policy", "retention.ms")  # a topic is created with thes
 COPY_QUOTA = "remote.log.manager.copy.max.bytes.per.second"
 FETCH_QUOTA = "remote.log.manager.fetch.max.bytes.per.second"
 CLEANER_QUOTA = "log.cleaner.io.max.bytes.per.second"
+INDEX_CACHE = "remote.log.index.file.cache.total.size.bytes"
 REMOTE_WAIT = "remote.fetch.max.wait.ms"
 TIERED_COMPACTION = "remote.log.compaction.enable"
 

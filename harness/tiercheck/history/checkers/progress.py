@@ -1,12 +1,13 @@
 """Work that nothing stands in the way of gets done."""
 
-from tiercheck.faults.rules import Operation
+from tiercheck.faults.rules import Action, Operation
 from tiercheck.history.anomalies import Anomalies, anomaly
 from tiercheck.history.chaos import READS
 from tiercheck.history.events import Awaited, Event, Fetched, Goal, LeftUnanswered, StayedDown
+from tiercheck.history.policy import INDEX_CACHE
 from tiercheck.history.portable_log import PortableLog
 from tiercheck.outcomes import FieldValue
-from tiercheck.wire.codes import Isolation
+from tiercheck.wire.codes import ErrorCode, Isolation
 
 # The anomaly that each missed goal is, and the store operations whose failure excuses it.
 _MISSED: dict[Goal, tuple[str, tuple[Operation, ...]]] = {
@@ -61,6 +62,22 @@ def _is_excused(event: Awaited, log: PortableLog) -> bool:
         log.chaos.is_faulty(*_MISSED[event.goal][1])
         or (event.goal is Goal.CLEANING and log.store_hinders_cleaning())
         or (waits_for_transactions and event.offset > log.ledger.first_unsettled_offset)
+        or _may_expire_for_ever(event, log)
+    )
+
+
+def _may_expire_for_ever(event: Awaited, log: PortableLog) -> bool:
+    """remote.fetch.max.wait.ms bounds a whole read, which may need many indexes.
+
+    Only the cache lets the next try get further. So if that is cut down and the indexes are slow,
+    every try may end in an empty reply.
+    """
+    was_empty = event.goal is Goal.READ and event.observed == ErrorCode.NONE.name
+    return (
+        (was_empty or event.goal is Goal.READ_SEVERAL)
+        and log.may_be_remote(event.offset)
+        and INDEX_CACHE in log.broker_settings
+        and (Operation.READ_INDEX, Action.DELAY) in log.chaos.faults
     )
 
 
