@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from tiercheck.history.events import RequestOutcome, Stopped, Wrote
+from tiercheck.history.events import RequestOutcome, SettingsApplied, Stopped, Wrote
 from tiercheck.scenarios import steps
 from tiercheck.scenarios.file import read_scenario
 from tiercheck.scenarios.played import ScenarioRunner
@@ -65,6 +65,19 @@ def test_a_trimmed_record_within_the_copy_lag_holds_no_later_upload_back():
     played = RUNNER.try_scenario(steps.Scenario(seed=4649, settings=settings, steps=work))
     assert (played.new, played.abandoned) == ([], None)
     assert "tiered to 1" in tell(played)
+
+
+def test_a_default_that_clashes_with_the_topics_settings_ends_no_scenario():
+    settings = {"remote.storage.enable": "true", "remote.copy.lag.ms": "3600000"}
+    settings |= {"local.retention.bytes": "-2", "local.retention.ms": "-2"}
+    work = (
+        steps.Reconfigure({"retention.ms": "default"}),
+        steps.ReconfigureBroker({"log.retention.ms": "1"}),
+        steps.AwaitSettings(),
+    )
+    played = RUNNER.try_scenario(steps.Scenario(settings=settings, steps=work))
+    assert (played.new, played.abandoned) == ([], None)
+    assert not any(isinstance(event, SettingsApplied) for event in played.history.events)
 
 
 def test_a_broker_that_loses_power_while_the_store_is_watched_is_started_again():

@@ -126,7 +126,13 @@ class TopicLife:
             return
         if any(action in (Action.HOLD, Action.DELAY) for _, action in log.chaos.faults):
             return
-        self.set_segment_ms(int(self._usual_segment_ms or 0) + 1)
+        later_ms = int(self._usual_segment_ms or 0) + 1
+        if log.broker_settings:
+            # A new default may clash with the topic's own settings. Then no change is accepted.
+            answer = self._request_change({"segment.ms": later_ms})
+            if answer.error == ErrorCode.INVALID_CONFIG:
+                return
+        self.set_segment_ms(later_ms)
         self.set_segment_ms(None)
         recorder.linger()
         recorder.record(events.SettingsApplied, start_ms)
