@@ -80,6 +80,13 @@ def test_a_default_that_clashes_with_the_topics_settings_ends_no_scenario():
     assert not any(isinstance(event, SettingsApplied) for event in played.history.events)
 
 
+def test_a_backlog_of_hundreds_of_segments_is_given_its_time():
+    work = (steps.Write(times=1030), steps.Recreate(), steps.Write())
+    settings = TIERED_TOPIC | {"segment.index.bytes": "24", "index.interval.bytes": "1"}
+    played = RUNNER.try_scenario(steps.Scenario(seed=34731, settings=settings, steps=work))
+    assert (played.new, played.abandoned) == ([], None)
+
+
 def test_a_broker_that_loses_power_while_the_store_is_watched_is_started_again():
     scenario = read_scenario(EVERY_STEP.with_name("power-loss-during-expiry.json"))
     played = RUNNER.try_scenario(scenario)

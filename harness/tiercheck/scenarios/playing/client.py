@@ -14,6 +14,7 @@ from tiercheck.history.events import (
     Stop,
     Stopped,
     TopicEvent,
+    Wrote,
 )
 from tiercheck.history.model import LogModel
 from tiercheck.kafka.admin import Admin
@@ -46,6 +47,7 @@ PASSING_ERRORS = RETRIABLE_ERRORS | {
 }
 # A client gets over one lost connection, so it takes a second to blame the broker.
 _MOST_UNANSWERED = 2
+_WRITES_PER_DEADLINE = 100
 
 
 class ScenarioClient:
@@ -71,6 +73,7 @@ class ScenarioClient:
         # The runner consults the checkers' models to know what it can wait for.
         self.logs: dict[TopicPartition, LogModel] = {}
         self._first = TopicPartition(testbed.topic, 0)  # which an event of the cluster names
+        self._writes = 0
         self._unanswered: Counter[str] = Counter()  # by request
 
     @property
@@ -87,6 +90,11 @@ class ScenarioClient:
     def present(self) -> list[Address]:
         """The nodes that are not away."""
         return self.nodes.present if self.nodes else self.session.informed_nodes()
+
+    def patience_s(self, usual_s: float | None = None) -> float:
+        """The deadline for background work. Each write may have left a segment to work through."""
+        usual_s = self.deadlines.background_s if usual_s is None else usual_s
+        return usual_s * (1 + self._writes // _WRITES_PER_DEADLINE)
 
     def record(
         self,
@@ -106,6 +114,7 @@ class ScenarioClient:
         """Adds an event as it is, and tells each model that it bears on."""
         event = kind(topic=on.topic, partition=on.partition, step=self.step, **fields)
         self.events.append(event)
+        self._writes += isinstance(event, Wrote)
         if isinstance(event, Created):
             self.logs[on] = LogModel(event, self.logs.get(on))
         is_of_topic, is_of_all = isinstance(event, TopicEvent), isinstance(event, ClusterEvent)

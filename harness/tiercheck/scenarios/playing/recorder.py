@@ -83,7 +83,7 @@ class Recorder:
             return False
         start_ms, condition = self.now_ms(), f"{goal} {offset}"
         try:
-            self.wait.poll(condition, observe, accept, within_s=within_s)
+            self.wait.poll(condition, observe, accept, within_s=self.client.patience_s(within_s))
         except Expired as expired:
             if expired.starved or expired.condition != condition:
                 raise

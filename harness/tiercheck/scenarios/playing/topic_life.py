@@ -181,7 +181,7 @@ class TopicLife:
                     "the objects are gone",
                     partial(self._objects_of, topic_id),
                     nothing,
-                    within_s=within_s,
+                    within_s=self._client.patience_s(within_s),
                 )
             except Expired as expired:
                 if expired.starved:

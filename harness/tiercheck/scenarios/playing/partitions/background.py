@@ -178,7 +178,7 @@ class Background:
         if recorder.has_missed(Goal.CLEANING):
             return
         try:
-            recorder.wait.poll(Goal.IDLE_CLEANING, is_gone)
+            recorder.wait.poll(Goal.IDLE_CLEANING, is_gone, within_s=recorder.client.patience_s())
         except Expired as expired:
             if expired.starved or expired.condition != Goal.IDLE_CLEANING:
                 raise
