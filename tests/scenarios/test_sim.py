@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from tiercheck.history.events import RequestOutcome, SettingsApplied, Stopped, Wrote
+from tiercheck.history.events import BrokerAltered, RequestOutcome, Stopped, Wrote
 from tiercheck.scenarios import steps
 from tiercheck.scenarios.file import read_scenario
 from tiercheck.scenarios.played import ScenarioRunner
@@ -67,17 +67,16 @@ def test_a_trimmed_record_within_the_copy_lag_holds_no_later_upload_back():
     assert "tiered to 1" in tell(played)
 
 
-def test_a_default_that_clashes_with_the_topics_settings_ends_no_scenario():
+@pytest.mark.parametrize("step", [steps.AwaitSettings(), steps.Seal()], ids=repr)
+def test_a_default_that_clashes_with_the_topics_settings_ends_no_scenario(step):
     settings = {"remote.storage.enable": "true", "remote.copy.lag.ms": "3600000"}
     settings |= {"local.retention.bytes": "-2", "local.retention.ms": "-2"}
-    work = (
-        steps.Reconfigure({"retention.ms": "default"}),
-        steps.ReconfigureBroker({"log.retention.ms": "1"}),
-        steps.AwaitSettings(),
-    )
+    inherit = steps.Reconfigure({"retention.ms": "default", "max.message.bytes": "1000"})
+    work = (inherit, steps.ReconfigureBroker({"log.retention.ms": "1"}), step)
     played = RUNNER.try_scenario(steps.Scenario(settings=settings, steps=work))
     assert (played.new, played.abandoned) == ([], None)
-    assert not any(isinstance(event, SettingsApplied) for event in played.history.events)
+    changes = [e for e in played.history.events if isinstance(e, BrokerAltered)]
+    assert [(e.step, e.settings["log.retention.ms"]) for e in changes] == [(2, "1"), (3, None)]
 
 
 def test_a_backlog_of_hundreds_of_segments_is_given_its_time():

@@ -6,7 +6,13 @@ from functools import partial
 
 from tiercheck.errors import TargetUnavailable
 from tiercheck.history.events import BrokerAltered, InternalTopicsCleaned
-from tiercheck.history.policy import CLEANER_QUOTA, COPY_QUOTA, FETCH_QUOTA, TIERED_COMPACTION
+from tiercheck.history.policy import (
+    CLEANER_QUOTA,
+    COPY_QUOTA,
+    FETCH_QUOTA,
+    INHERITED,
+    TIERED_COMPACTION,
+)
 from tiercheck.kafka.admin import Answer, shows
 from tiercheck.kafka.cluster_handle import Capability, Control
 from tiercheck.kafka.group_probe import GroupProbe
@@ -49,6 +55,12 @@ class BrokerSettings:
     def allow_tiered_compaction(self) -> None:
         """Takes back an order to refuse it, so that such a topic can be created."""
         self._remove(TIERED_COMPACTION)
+
+    def withdraw_topic_defaults(self) -> bool:
+        """Removes the defaults for topics that steps have set. Tells whether there may be any."""
+        names = [name for name, _ in INHERITED.values() if name in self._changed]
+        self._remove(*names)
+        return bool(names)
 
     def clean_internal_topics(self) -> None:
         """A write to each of them seals its last segment, and the cleaner is given time."""

@@ -62,11 +62,11 @@ class _Player:
     ) -> None:
         self._client, self._scenario = client, scenario
         self._maker = RecordMaker(client.testbed.topic, client.began_ms)
+        self._broker = BrokerSettings(client)
         self._topics = [self._topic(number, awaited) for number in range(len(scenario.topics))]
         self._partitions = [each for topic in self._topics for each in topic.partitions]
         self._transactions = Transactions(client, self._maker)
         self._groups = Groups(client)
-        self._broker = BrokerSettings(client)
         self._outages: Outages | None = None
         if client.nodes is not None:
             self._outages = Outages(client.nodes, self._partitions[0].writing)
@@ -111,7 +111,7 @@ class _Player:
         name = f"{client.testbed.topic}-{number}" if number else client.testbed.topic
         names = (TopicPartition(name, index) for index in range(setup.partitions))
         recorders = [Recorder(client, each, sealing) for each in names]
-        life = TopicLife(recorders, setup.settings, awaited)
+        life = TopicLife(recorders, setup.settings, awaited, self._broker)
         return _Topic(life, [PlayedPartition(each, life, self._maker) for each in recorders])
 
     @contextmanager

@@ -12,6 +12,7 @@ from tiercheck.history import events
 from tiercheck.kafka.admin import Answer, Settings
 from tiercheck.kafka.cluster_handle import Capability, asks_for_tiering
 from tiercheck.outcomes import Inconclusive
+from tiercheck.scenarios.playing.broker_settings import BrokerSettings
 from tiercheck.scenarios.playing.faults import ScenarioFaults
 from tiercheck.scenarios.playing.recorder import Recorder
 from tiercheck.scenarios.settings import as_sent
@@ -34,7 +35,9 @@ class TopicLife:
         partitions: Sequence[Recorder],
         settings: Mapping[str, str],
         awaited_faults: Collection[Operation],
+        broker: BrokerSettings,
     ) -> None:
+        self._broker = broker
         self._partitions = partitions
         self._recorder = recorder = partitions[0]  # which the events of the whole topic name
         self._client = recorder.client
@@ -101,15 +104,19 @@ class TopicLife:
             recorder.store_proof = open_proof(topic_id, self._client.note_restart)
         self.faults.apply_to_new_topic()
 
-    def alter(self, settings: dict[str, str]) -> None:
-        """Asks for a change of settings, and waits until an accepted one shows."""
+    def alter(self, settings: dict[str, str], *, is_needed: bool = False) -> None:
+        """Asks for a change of settings, and waits until an accepted one shows.
+
+        It `is_needed` if it is no step's, and the player cannot go on without it.
+        """
         recorder, start_ms = self._recorder, self._recorder.now_ms()
         if not settings:
             return
         was_tiered = recorder.log.policy.tiers
         is_tiered = was_tiered or asks_for_tiering(settings)
         fitted = for_change(recorder.testbed.handle.dialect, as_sent(settings), is_tiered=is_tiered)
-        answer = self._request_change(fitted)
+        request = partial(self._request_change, fitted)
+        answer = self._despite_defaults(request) if is_needed else request()
         recorder.record(events.Altered, start_ms, settings=settings, error=answer.error)
         if answer.accepted:
             self._await_shown(fitted)
@@ -126,13 +133,7 @@ class TopicLife:
             return
         if any(action in (Action.HOLD, Action.DELAY) for _, action in log.chaos.faults):
             return
-        later_ms = int(self._usual_segment_ms or 0) + 1
-        if log.broker_settings:
-            # A new default may clash with the topic's own settings. Then no change is accepted.
-            answer = self._request_change({"segment.ms": later_ms})
-            if answer.error == ErrorCode.INVALID_CONFIG:
-                return
-        self.set_segment_ms(later_ms)
+        self.set_segment_ms(int(self._usual_segment_ms or 0) + 1)
         self.set_segment_ms(None)
         recorder.linger()
         recorder.record(events.SettingsApplied, start_ms)
@@ -140,7 +141,8 @@ class TopicLife:
     def set_segment_ms(self, segment_ms: int | None) -> None:
         """For sealing by time. No checker knows its value, so the history lacks the change."""
         settings = {"segment.ms": segment_ms or self._usual_segment_ms}
-        if not (answer := self._request_change(settings)).accepted:
+        answer = self._despite_defaults(partial(self._request_change, settings))
+        if not answer.accepted:
             raise Inconclusive(f"the broker refused the settings {settings}: {answer}")
         self._await_shown(settings)
 
@@ -200,6 +202,13 @@ class TopicLife:
         if self._exists:
             with suppress(TargetUnavailable):
                 self._request_deletion()
+
+    def _despite_defaults(self, request: Callable[[], Answer]) -> Answer:
+        """While a step's broker default clashes with the topic's settings, no change is taken."""
+        answer = request()
+        if answer.error == ErrorCode.INVALID_CONFIG and self._broker.withdraw_topic_defaults():
+            return request()
+        return answer
 
     def _request_change(self, settings: Settings) -> Answer:
         request = partial(self._client.admin.alter, ConfigResource.TOPIC, self.name, settings)

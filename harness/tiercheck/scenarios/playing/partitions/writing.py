@@ -86,7 +86,7 @@ class RawProducer:
 class SealableTopic(RollTimer, Protocol):
     """What sealing needs of a partition's topic."""
 
-    def alter(self, settings: dict[str, str]) -> None:
+    def alter(self, settings: dict[str, str], *, is_needed: bool = False) -> None:
         """Changes the topic's settings, and records that."""
 
 
@@ -168,12 +168,12 @@ class Writing:
         limit = self.recorder.log.settings.get("max.message.bytes")
         room_bytes = 2 * self.recorder.sealing.segment_bytes
         if limit and int(limit) < room_bytes:
-            self._topic.alter({"max.message.bytes": str(room_bytes)})
+            self._topic.alter({"max.message.bytes": str(room_bytes)}, is_needed=True)
         for size_bytes in self._sealer.padding_value_bytes():
             self._fill(b"padding-%d" % self._maker.serial(), size_bytes, at_ms, seals=False)
         self._fill(key, self._filler_bytes(key), self._sealer.filler_time_ms(at_ms), seals=True)
         if limit and int(limit) < room_bytes:
-            self._topic.alter({"max.message.bytes": limit})
+            self._topic.alter({"max.message.bytes": limit}, is_needed=True)
 
     def write_witness(self) -> int | None:
         """A record that its neighbour supersedes. Once it is gone, the cleaner has been there."""
