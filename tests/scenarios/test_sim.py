@@ -79,6 +79,25 @@ def test_a_default_that_clashes_with_the_topics_settings_ends_no_scenario(step):
     assert [(e.step, e.settings["log.retention.ms"]) for e in changes] == [(2, "1"), (3, None)]
 
 
+@pytest.mark.parametrize(
+    ("record", "before", "after"),
+    [
+        (steps.Put(None), {}, {"cleanup.policy": "compact,delete"}),
+        (
+            steps.Put(age_ms=-(2**31)),
+            {"message.timestamp.type": "logappendtime"},
+            {"message.timestamp.type": "createtime"},
+        ),
+    ],
+    ids=["no key", "dated ahead"],
+)
+def test_a_repeated_batch_may_be_refused_under_newer_settings(record, before, after):
+    work = (steps.Write((record,), idempotent=True), steps.Reconfigure(after), steps.Resend())
+    played = RUNNER.try_scenario(steps.Scenario(settings=before, steps=work))
+    assert (played.new, played.abandoned) == ([], None)
+    assert played.history.events[1].outcome is RequestOutcome.OK
+
+
 def test_a_backlog_of_hundreds_of_segments_is_given_its_time():
     work = (steps.Write(times=1030), steps.Recreate(), steps.Write())
     settings = TIERED_TOPIC | {"segment.index.bytes": "24", "index.interval.bytes": "1"}

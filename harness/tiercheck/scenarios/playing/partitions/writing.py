@@ -158,7 +158,7 @@ class Writing:
             return  # a broker may forget a producer by its records' age, or along with them
         start_ms = recorder.now_ms()
         answer = recorder.persist("Produce", lambda: self._produce(batch, producer))
-        if answer.error != ErrorCode.MESSAGE_TOO_LARGE:  # the limit may have been lowered since
+        if not self._is_invalid_by_now(batch, answer.error):
             answered = {"error": answer.error, "offset": answer.offset}
             recorder.record(Resent, start_ms, original_offset=offset, **answered)
 
@@ -269,6 +269,15 @@ class Writing:
         refused = Inconclusive(f"none of {_FILLER_ATTEMPTS} fillers was acknowledged")
         refused.violation = Unanswered.STALL.violation(RequestName("Produce"), str(refused))
         raise refused
+
+    def _is_invalid_by_now(self, batch: Batch, error: int) -> bool:
+        """A broker validates a batch by its present settings before it looks for a repeat."""
+        recorder = self.recorder
+        if error == ErrorCode.INVALID_TIMESTAMP:
+            return batch.header.max_timestamp_ms >= recorder.client.began_ms + _TAKEN_AHEAD_MS
+        if error in (ErrorCode.INVALID_RECORD, ErrorCode.CORRUPT_MESSAGE):
+            return recorder.log.allowed.compacts and any(r.key is None for r in batch.records())
+        return error == ErrorCode.MESSAGE_TOO_LARGE
 
     def _is_judged_refusal(self, error: int, records: Sequence[Record]) -> bool:
         """Whether the scenario can go on without this batch, and leave the error to a checker."""
