@@ -12,6 +12,7 @@ from history.support import (
     put,
     sealed,
     topic,
+    unanswered,
     wrote,
 )
 from tiercheck.faults.rules import Action, Operation
@@ -144,3 +145,17 @@ def test_only_slow_indexes_and_a_cut_cache_together_excuse_empty_replies():
     assert stalled(cut)
     assert stalled(slow, cut, events.Healed())
     assert stalled(slow, cut, observed="KAFKA_STORAGE_ERROR")
+
+
+def test_a_write_that_is_placed_late_does_not_move_the_allowed_eviction_back():
+    history = [
+        topic(TIERED | {"local.retention.bytes": "900"}),
+        wrote(put(0)),
+        unanswered(put(1)),
+        sealed(2),
+        Altered({"local.retention.bytes": "5000"}),
+        events.SettingsApplied(),
+        fetched(1, put(1)),
+    ]
+    assert anomalies(*history, Bounds(local_start=2)) == []
+    assert anomalies(*history, Bounds(local_start=3)) == ["RET-01 evicted-too-early"]

@@ -61,8 +61,9 @@ class Contents:
         self._stated_log_end = 0
         self._uncompacted_from: float = inf  # written since compaction ended for certain
         self._segment_bytes = created.segment_bytes
-        self._expirable: dict[str, int] = {}  # how many records each kind of limit has freed
-        self._expirable_end: dict[str, int] = {}  # and below which offset those lie
+        # By offset and not by index, as a write without an answer may be placed below it later.
+        self._freed_below: dict[str, int] = {}  # the known records that each kind of limit freed
+        self._expirable_end: dict[str, int] = {}  # the same, with what may lie unseen after them
 
     def begin(self, request: Change) -> None:
         """Takes a request whose answer is still to come. Other clients may see its effect first."""
@@ -246,9 +247,9 @@ class Contents:
         """Time only passes and the log only grows, so this goes on from where it stopped."""
         if limits == Limits():
             return self._expirable_end.get(which, 0)
-        ledger, freed = self.ledger, self._expirable
-        first_left = ledger.index_of(max(gone_below, self.trimmed_to))
-        index = max(freed.get(which, 0), freed.get("total", 0), first_left)
+        ledger, freed = self.ledger, self._freed_below
+        start = max(freed.get(which, 0), freed.get("total", 0), gone_below, self.trimmed_to)
+        index = ledger.index_of(start)
         while index < len(ledger.written):
             entry = ledger.written[index]
             age_ms = self.age_ms_of(entry)
@@ -261,7 +262,10 @@ class Contents:
             ):
                 break
             index += 1
-        freed[which] = index
-        end = ledger.written[index].offset if index < len(ledger.written) else ledger.greatest_end
+        if index < len(ledger.written):
+            freed[which] = end = ledger.written[index].offset
+        else:
+            freed[which] = ledger.written[-1].offset + 1 if ledger.written else 0
+            end = ledger.greatest_end
         self._expirable_end[which] = end
         return end
