@@ -159,3 +159,15 @@ def test_a_write_that_is_placed_late_does_not_move_the_allowed_eviction_back():
     ]
     assert anomalies(*history, Bounds(local_start=2)) == []
     assert anomalies(*history, Bounds(local_start=3)) == ["RET-01 evicted-too-early"]
+
+
+def test_only_a_transaction_whose_producers_last_batch_may_be_gone_can_be_out_of_order():
+    def is_reported(**fields):
+        error = ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
+        refused = wrote(put(0), outcome=RequestOutcome.REFUSED, error=error, **fields)
+        return bool(anomalies(topic({"retention.ms": str(HOUR_MS)}), *OLD, refused))
+
+    assert not is_reported(transaction=1, follows_offset=0)
+    assert is_reported(transaction=1, follows_offset=1)
+    assert is_reported(transaction=1)
+    assert is_reported(idempotent=True, follows_offset=0)

@@ -133,6 +133,7 @@ class Wrote(_Event, frozen=True):
     idempotent: bool = False  # and not transactional
     seals: bool = False  # a filler, which in Kafka's design has a segment to itself
     may_be_restamped: bool = False  # with LogAppendTime, so only an answer tells the records' time
+    follows_offset: int | None = None  # of its producer's last batch here, if it was refused
 
 
 class Resent(_Event, frozen=True):

@@ -39,7 +39,7 @@ def see(event: Event, log: PortableLog) -> Anomalies:
             elif offset < (stated := log.floor.stated_log_end):
                 expected = f"no log end above offset {offset}, which a later write was given"
                 yield anomaly("wrong-offset-answer", expected, stated, "too-high", query="log-end")
-        case Wrote(error=ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER):
+        case Wrote(error=ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER) if _is_remembered(event, log):
             expected = "a producer's next sequence to be accepted"
             yield anomaly(
                 "lost-producer-state", expected, error_name(event.error), "producer-state"
@@ -89,6 +89,17 @@ def _stranger(record: Record, fetch: Fetched, log: PortableLog) -> Anomaly:
     return anomaly(
         "duplicate" if is_copy else "changed-offset", expected, describe(record), "moved"
     )
+
+
+def _is_remembered(write: Wrote, log: PortableLog) -> bool:
+    """Whether the broker must know the sequence that this write goes on from.
+
+    A producer may be forgotten along with its last batch, and any sequence is then taken. But a
+    marker makes it known again, without one.
+    """
+    if write.transaction is None or write.follows_offset is None:
+        return True
+    return write.follows_offset >= log.greatest_log_start()
 
 
 def _resent(event: Resent, log: PortableLog) -> Anomalies:

@@ -73,6 +73,7 @@ class RawProducer:
     transactional_id: str | None = None
     transaction: int | None = None  # the open one
     sequences: Counter[TopicPartition] = field(default_factory=Counter)
+    last_offsets: dict[TopicPartition, int] = field(default_factory=dict)
     sent: deque[_Sent] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_BATCHES))
 
     def take_stamp(self, stamp: ProducerStamp) -> None:
@@ -80,6 +81,7 @@ class RawProducer:
         if stamp[:2] != self.stamp[:2]:
             self.stamp = stamp
             self.sequences.clear()
+            self.last_offsets.clear()
             self.sent.clear()
 
 
@@ -195,9 +197,10 @@ class Writing:
         """Writes and records one batch. Gives its offset, if it was acknowledged."""
         self._sealer.before_write(is_filler=seals)
         recorder, start_ms = self.recorder, self.recorder.now_ms()
-        transaction, stamp = None, NO_PRODUCER
+        transaction, stamp, last_offset = None, NO_PRODUCER, None
         if producer is not None:
             transaction = producer.transaction
+            last_offset = producer.last_offsets.get(recorder.partition)
             stamp = producer.stamp._replace(base_sequence=producer.sequences[recorder.partition])
         is_transactional = transaction is not None
         batch = build_batch(records, codec=codec, producer=stamp, transactional=is_transactional)
@@ -215,6 +218,7 @@ class Writing:
                 records = [each._replace(timestamp_ms=answer.timestamp_ms) for each in records]
             if producer is not None:
                 producer.sequences[recorder.partition] += len(records)
+                producer.last_offsets[recorder.partition] = records[-1].offset
                 producer.sent.append(_Sent(batch, answer.offset, len(recorder.log.chaos.stops)))
         recorder.record(
             Wrote,
@@ -228,6 +232,7 @@ class Writing:
             idempotent=producer is not None and transaction is None,
             seals=seals,
             may_be_restamped=allowed.restamps and outcome is RequestOutcome.UNKNOWN,
+            follows_offset=last_offset if outcome is RequestOutcome.REFUSED else None,
         )
         self._sealer.after_write(records if outcome is RequestOutcome.OK else ())
         if outcome is RequestOutcome.OK and recorder.store_proof and allowed.tiers:
