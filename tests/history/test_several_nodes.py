@@ -7,11 +7,13 @@ from tiercheck.history.events import (
     Awaited,
     Bounds,
     Created,
+    Fetched,
     Goal,
     NodeLeft,
     NodeReturned,
     Placed,
     Resent,
+    Span,
     Trimmed,
 )
 
@@ -116,3 +118,14 @@ def test_an_anomaly_is_found_and_its_legal_twin_is_not(case):
     anomaly, before, illegal, legal = CASES[case]
     assert anomalies(*before, *illegal) == [anomaly]
     assert anomalies(*before, *legal) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "leaders", "is_legal"),
+    [(COMPACTED | TIERED, FAILOVER, True), (COMPACTED, FAILOVER, False), (COMPACTED, [], False)],
+)
+def test_only_an_earlier_leaders_upload_may_bring_another_horizon(settings, leaders, is_legal):
+    tombstone = delete(0)
+    reads = [Fetched(0, [tombstone], [Span(0, 0, horizon_ms=ms)]) for ms in (2**50, 2**50 + 1)]
+    found = anomalies(on_nodes(settings), wrote(tombstone), wrote(B, seals=True), *leaders, *reads)
+    assert found == ([] if is_legal else ["TOMB-04 wrong-horizon"])

@@ -67,7 +67,9 @@ class Headers:
         if span.horizon_ms is None or entry is None:
             return
         earliest_ms = entry.write.start_ms + log.allowed.delete_retention_ms - _CLOCK_SKEW_MS
-        if before.horizon_ms not in (None, span.horizon_ms):
+        # At any time, the copy that an earlier leader uploaded may take the place of this one's.
+        may_be_anothers = log.chaos.leader_changes and log.allowed.tiers
+        if before.horizon_ms not in (None, span.horizon_ms) and not may_be_anothers:
             expected = f"{where} to keep its horizon, {before.horizon_ms}"
             yield anomaly("wrong-horizon", expected, span.horizon_ms)
         elif span.horizon_ms < earliest_ms:
