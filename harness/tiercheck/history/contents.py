@@ -209,7 +209,7 @@ class Contents:
 
     def _settle_limits(self) -> None:
         """What the old limits may have removed by now stays removable, but nothing more."""
-        self.greatest_log_start()
+        self.greatest_log_start()  # each of these remembers how far it got
         self._end_of_expirable("local", self.recent.local)
         self.recent = self.policy
         if not self.policy.compacts:
